@@ -1,0 +1,25 @@
+const project = (displayName, pattern) => ({
+  displayName,
+  testMatch: [`<rootDir>/test/**/${pattern}`],
+  modulePathIgnorePatterns: ['/dist/(esm|cjs)/package.json'],
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: { '^.+\\.ts$': ['ts-jest', { useESM: true }] },
+  moduleNameMapper: {
+    '^nestjs-pool$': '<rootDir>/lib/index.ts',
+    '^nestjs-pool/otel$': '<rootDir>/lib/telemetry/index.ts',
+    '^nestjs-pool/(core|testing)$': '<rootDir>/lib/$1/index.ts',
+    '^nestjs-pool/(.+)$': '<rootDir>/lib/factories/$1/index.ts',
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+    // Fastify's middleware plugin requires an ESM-only version, which jest cannot load before Node 24.
+    '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
+  },
+});
+
+export default {
+  testTimeout: 30_000,
+  projects: [
+    project('unit', '*.spec.ts'),
+    project('e2e', '*.e2e-spec.ts'),
+    project('integration', '*.integration-spec.ts'),
+  ],
+};

@@ -1,0 +1,60 @@
+import type { GenericKeyedObjectPoolConfig } from '../config/generic-keyed-object-pool.config.js';
+import type { GenericObjectPoolConfig } from '../config/generic-object-pool.config.js';
+
+/**
+ * Why an object is being destroyed.
+ *
+ * - `abandoned`: reclaimed from a holder that kept it too long, and may still be using it.
+ * - `cleared`: removed by `clear()`.
+ * - `closed`: the pool or the app is closing. Past the time limit, its holder may still be using it.
+ * - `evicted`: idle for too long, or idle while another key needed its slot.
+ * - `expired`: past `maxLifetimeMillis` or `maxUses`.
+ * - `invalid`: it died, was invalidated or failed a hook.
+ * - `surplus`: returned while `maxIdle` objects were idle.
+ */
+export type DestroyReason =
+  'abandoned' | 'cleared' | 'closed' | 'evicted' | 'expired' | 'invalid' | 'surplus';
+
+export interface CreateContext {
+  /** Aborts if the create outlives `createTimeoutMillis` or the pool closes. Never aborts later. */
+  readonly signal: AbortSignal;
+  /** Reports that the object has died, whether idle or lent. Safe to call at any time, repeatedly. */
+  readonly invalidate: (cause?: unknown) => void;
+}
+
+export interface KeyedCreateContext extends CreateContext {
+  readonly key: string;
+}
+
+/** The optional steps in an object's life. One that returns no promise costs no promise or timer. */
+export interface PooledObjectHooks<T extends object> {
+  /**
+   * Called once for each object, even a dead one. Without this hook the pool calls the object's own
+   * dispose or close method, and takes its `error`, `close` and `end` events for its death.
+   */
+  destroy?(object: T, reason: DestroyReason): unknown;
+  /** Tells whether the object still works. Throwing counts as `false`. */
+  validate?(object: T): boolean | Promise<boolean>;
+  /** Readies the object for a borrower. If it fails, the object is destroyed. */
+  activate?(object: T): unknown;
+  /** Resets the object after use. If it fails, the object is destroyed. */
+  passivate?(object: T): unknown;
+  /** The object's own ways to close. Calling one through a handle invalidates the lease. */
+  closeMethods?: readonly (keyof T)[];
+}
+
+/** Makes and looks after the objects of a `GenericObjectPool`. */
+export interface PooledObjectFactory<T extends object> extends PooledObjectHooks<T> {
+  create(context: CreateContext): T | Promise<T>;
+  /** Settings that suit this resource. The app's defaults and the pool's own override them. */
+  defaults?: Partial<GenericObjectPoolConfig>;
+}
+
+/** Makes and looks after the objects of a `GenericKeyedObjectPool`. */
+export interface KeyedPooledObjectFactory<T extends object> extends PooledObjectHooks<T> {
+  create(context: KeyedCreateContext): T | Promise<T>;
+  /** Settings that suit this resource. The app's defaults and the pool's own override them. */
+  defaults?: Partial<GenericKeyedObjectPoolConfig>;
+  /** Marks a factory that cannot work without a key, so that its pool is keyed without being told. */
+  keyed?: boolean;
+}
