@@ -1,0 +1,38 @@
+# Servers for the sample and for `npm run test:integration`. Start them with `docker compose up --wait`.
+#
+#   DATABASE_URL=postgres://root@127.0.0.1:5432/test
+#   MYSQL_URL=mysql://root@127.0.0.1:3306/test
+#   REDIS_URL=redis://127.0.0.1:6379
+#
+# They ask for no password, so keep their ports bound to loopback.
+services:
+  postgres:
+    image: postgres:15
+    environment:
+      POSTGRES_USER: root
+      POSTGRES_DB: test
+      POSTGRES_HOST_AUTH_METHOD: trust
+    ports: ['127.0.0.1:5432:5432']
+    healthcheck:
+      test: [CMD, pg_isready, --host=127.0.0.1, --username=root, --dbname=test]
+      interval: 1s
+      retries: 60
+
+  mariadb:
+    image: mariadb:10.11
+    environment:
+      MARIADB_DATABASE: test
+      MARIADB_ALLOW_EMPTY_ROOT_PASSWORD: '1'
+    ports: ['127.0.0.1:3306:3306']
+    healthcheck:
+      test: [CMD, healthcheck.sh, --connect, --innodb_initialized]
+      interval: 1s
+      retries: 60
+
+  redis:
+    image: redis:7
+    ports: ['127.0.0.1:6379:6379']
+    healthcheck:
+      test: [CMD, redis-cli, ping]
+      interval: 1s
+      retries: 60

@@ -1,0 +1,4 @@
+export type { ConfigByKey, SqlFactoryOptions } from '../sql/sql-factory-options.interface.js';
+export type { MysqlFactoryOptions } from './mysql-factory-options.interface.js';
+export { mysqlFactory } from './mysql.factory.js';
+export { transaction } from './transaction.js';

@@ -1,0 +1,47 @@
+import type { Connection } from 'mysql2/promise';
+import { coreOf, type CoreConnection } from './core-connection.js';
+
+const IN_TRANSACTION = 1;
+const AUTOCOMMIT = 2;
+
+/**
+ * An error can end a transaction (a deadlock) or leave one open (a procedure that fails halfway),
+ * and its reply does not say which. After one, the driver's flags cannot be trusted.
+ */
+const watches = new WeakMap<CoreConnection, { sawError: boolean }>();
+
+export function watchStatus(core: CoreConnection): void {
+  const watch = { sawError: false };
+  const handlePacket = core.handlePacket.bind(core);
+  core.handlePacket = (packet) => {
+    if (packet?.isError()) watch.sawError = true;
+    handlePacket(packet);
+  };
+  watches.set(core, watch);
+}
+
+export function isStatusKnown(connection: Connection): boolean {
+  const core = coreOf(connection);
+  return !core._command && watches.get(core)?.sawError === false;
+}
+
+/** Runs a statement whose reply brings the flags up to date. */
+export async function refreshStatus(connection: Connection, sql: string): Promise<void> {
+  await connection.query(sql);
+  const core = coreOf(connection);
+  const watch = watches.get(core);
+  if (watch) watch.sawError = false;
+}
+
+export function isInTransaction(connection: Connection): boolean {
+  return (coreOf(connection).serverStatus & IN_TRANSACTION) !== 0;
+}
+
+export function isAutocommitting(connection: Connection): boolean {
+  return (coreOf(connection).serverStatus & AUTOCOMMIT) !== 0;
+}
+
+/** Without autocommit, a write outside `transaction()` would be rolled back on return. */
+export async function restoreAutocommit(connection: Connection): Promise<void> {
+  if (!isAutocommitting(connection)) await connection.query('SET autocommit = 1');
+}

@@ -1,0 +1,9 @@
+export interface SqlFactoryOptions {
+  /** The statement that tests a connection. It passes unless it fails with an error. */
+  validationQuery?: string;
+  /** A statement to run on every return, after any rollback. It costs a round trip each time. */
+  resetQuery?: string;
+}
+
+/** Gives a key's connection settings. It is asked again for each new connection. */
+export type ConfigByKey<Config> = (key: string) => Config | string | Promise<Config | string>;
