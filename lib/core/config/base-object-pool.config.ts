@@ -1,0 +1,81 @@
+import { defaultEvictionPolicy, type EvictionPolicy } from './eviction-policy.js';
+import { Setting } from './setting.decorator.js';
+import { callback, count, flag, integer, millis } from './value-types.js';
+import type { Count, Duration, Flag } from './value-types.js';
+
+export const waitLimit = millis(0, 'no limit');
+
+/** The options that plain and keyed pools share. */
+export abstract class BaseObjectPoolConfig {
+  /** Lend the most recently returned object first. Borrowers are always served oldest first. */
+  @Setting(flag, true)
+  lifo?: Flag;
+
+  /** Queue when the pool is full. If `false`, such a borrow fails with `POOL_EXHAUSTED`. */
+  @Setting(flag, true)
+  blockWhenExhausted?: Flag;
+
+  /** One deadline for queueing, create, activate and validate. 0 never queues. Default: 30 s. */
+  @Setting(waitLimit, '30s')
+  maxWaitMillis?: Duration;
+
+  /** How many borrowers may queue. The next fails with `POOL_QUEUE_FULL`. Default: no limit. */
+  @Setting(count(0, 'no limit'), -1)
+  maxWaiters?: Count;
+
+  /** Validate each new object. */
+  @Setting(flag, false)
+  testOnCreate?: Flag;
+
+  /** Validate an object before lending it. */
+  @Setting(flag, false)
+  testOnBorrow?: Flag;
+
+  /** Validate an object when it comes back. */
+  @Setting(flag, false)
+  testOnReturn?: Flag;
+
+  /** Validate idle objects during maintenance. */
+  @Setting(flag, false)
+  testWhileIdle?: Flag;
+
+  /** Validate on borrow, but only an object that has been idle this long. Default: off. */
+  @Setting(millis(0, 'off'), -1)
+  validateAfterInactivityMillis?: Duration;
+
+  /** Evict an object idle for this long, even below `minIdle`. Default: never. */
+  @Setting(millis(0, 'never'), -1)
+  minEvictableIdleTimeMillis?: Duration;
+
+  /** Evict an object idle for this long, down to `minIdle`. Default: 30 min. */
+  @Setting(millis(0, 'never'), '30m')
+  softMinEvictableIdleTimeMillis?: Duration;
+
+  /** How many idle objects one run looks at; `-n` means one in `n`. Default: all. */
+  @Setting(integer, -1)
+  numTestsPerEvictionRun?: Count;
+
+  /** Decides which idle objects to evict, in place of the two idle limits. */
+  @Setting(callback, defaultEvictionPolicy)
+  evictionPolicy?: EvictionPolicy;
+
+  /** The maintenance period. -1 stops all background work. Default: what the other options need. */
+  @Setting(millis(0, 'no background work'))
+  timeBetweenEvictionRunsMillis?: Duration;
+
+  /** Retire an object at 75 to 100% of this age, though never while lent. Default: never. */
+  @Setting(millis(1, 'no limit'), -1)
+  maxLifetimeMillis?: Duration;
+
+  /** Retire an object after this many borrows. Default: never. */
+  @Setting(count(1, 'no limit'), -1)
+  maxUses?: Count;
+
+  /** The time limit of the factory's `create`. Default: 30 s. */
+  @Setting(millis(1, 'no limit'), '30s')
+  createTimeoutMillis?: Duration;
+
+  /** The time limit of each other factory hook. Default: 5 s. */
+  @Setting(millis(1, 'no limit'), '5s')
+  hookTimeoutMillis?: Duration;
+}

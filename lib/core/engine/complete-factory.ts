@@ -1,0 +1,61 @@
+import { EventEmitter } from 'node:events';
+import { describeFault } from '../config/setting.decorator.js';
+import { callback } from '../config/value-types.js';
+import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
+
+const OPTIONAL_HOOKS = ['destroy', 'validate', 'activate', 'passivate'] as const;
+const CLOSE_METHODS = [
+  Symbol.asyncDispose,
+  Symbol.dispose,
+  'close',
+  'end',
+  'destroy',
+  'disconnect',
+  'terminate',
+  'quit',
+];
+const DEATH_EVENTS = ['error', 'close', 'end'];
+
+export function checkFactory(
+  factory: Partial<KeyedPooledObjectFactory<never>> | undefined,
+  faults: string[],
+) {
+  if (!callback.parse(factory?.create))
+    faults.push('The factory must be an object with a create() method');
+  for (const hook of OPTIONAL_HOOKS) {
+    const value: unknown = factory?.[hook];
+    if (value !== undefined && !callback.parse(value))
+      faults.push(describeFault(`factory.${hook}`, value, callback));
+  }
+}
+
+/** Makes `{ create }` a whole factory, whose objects are still closed and still missed when they die. */
+export function completeFactory<T extends object>(
+  factory: KeyedPooledObjectFactory<T>,
+): KeyedPooledObjectFactory<T> {
+  if (factory.destroy) return factory;
+  const closeMethods = factory.closeMethods ?? (CLOSE_METHODS as (keyof T)[]);
+  return {
+    async create(context) {
+      const object = await factory.create(context);
+      if (object instanceof EventEmitter) {
+        for (const event of DEATH_EVENTS) {
+          object.on(event, (cause: unknown) =>
+            context.invalidate(event === 'error' ? cause : undefined),
+          );
+        }
+      }
+      return object;
+    },
+    destroy(object) {
+      const close = closeMethods
+        .map((name) => object[name])
+        .find((method) => typeof method === 'function');
+      return close && Reflect.apply(close as () => unknown, object, []);
+    },
+    validate: factory.validate?.bind(factory),
+    activate: factory.activate?.bind(factory),
+    passivate: factory.passivate?.bind(factory),
+    closeMethods,
+  };
+}

@@ -1,0 +1,50 @@
+import { orInfinity } from '../config/value-types.js';
+import { Deadlines, type Expiring } from '../utils/deadlines.js';
+
+/** Bounds the promises that factory hooks return. */
+export class TimeLimit {
+  private readonly deadlines: Deadlines;
+  private closing: Error | undefined;
+
+  constructor(
+    millis: number,
+    private readonly option: string,
+  ) {
+    this.deadlines = new Deadlines(orInfinity(millis));
+  }
+
+  /** Settles as `work` does, or rejects when time is up. `onExpiry` hears of that first. */
+  race<T>(hook: string, work: PromiseLike<T>, onExpiry?: (error: Error) => void): Promise<T> {
+    const { deadlines } = this;
+    return new Promise((resolve, reject) => {
+      const limit: Expiring = {
+        expiresAt: performance.now() + deadlines.millis,
+        deadlineLink: undefined,
+        expire: () => {
+          const error =
+            this.closing ??
+            new Error(`${hook}() did not finish within ${this.option} (${deadlines.millis} ms)`);
+          reject(error);
+          onExpiry?.(error);
+        },
+      };
+      deadlines.add(limit);
+      Promise.resolve(work).then(
+        (value) => {
+          deadlines.cancel(limit);
+          resolve(value);
+        },
+        (error: unknown) => {
+          deadlines.cancel(limit);
+          reject(error);
+        },
+      );
+    });
+  }
+
+  /** Stops waiting for every hook now running. */
+  giveUp(closing: Error): void {
+    this.closing = closing;
+    this.deadlines.expireUntil(Infinity);
+  }
+}

@@ -1,0 +1,26 @@
+export type PoolErrorCode =
+  | 'POOL_TIMEOUT'
+  | 'POOL_EXHAUSTED'
+  | 'POOL_QUEUE_FULL'
+  | 'POOL_CREATE_FAILED'
+  | 'POOL_CLOSED'
+  | 'POOL_CONFIG_INVALID'
+  | 'POOL_NOT_FOUND'
+  | 'POOL_KEY_REQUIRED'
+  | 'LEASE_ENDED'
+  | 'NO_POOL_SCOPE';
+
+/** Every error that this package raises. Tell them apart by `code`, not by message. */
+export class PoolError extends Error {
+  override readonly name: string = 'PoolError';
+
+  constructor(
+    readonly code: PoolErrorCode,
+    /** The name of the pool concerned, if there is one. */
+    readonly pool: string | undefined,
+    message: string,
+    options?: { cause?: unknown },
+  ) {
+    super(message, options?.cause === undefined ? undefined : options);
+  }
+}

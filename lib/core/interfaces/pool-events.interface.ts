@@ -1,0 +1,36 @@
+import type { PoolTimeoutError } from '../errors/pool-timeout.error.js';
+import type { LeaseHolder } from './pool-stats.interface.js';
+import type { DestroyReason } from './pooled-object-factory.interface.js';
+
+export type FactoryHook = 'create' | 'destroy' | 'validate' | 'activate' | 'passivate';
+
+/** What each event hands its listeners. `key` is `undefined` in a plain pool. */
+export interface PoolEvents {
+  create: { key: string | undefined; createMillis: number };
+  /** `cause` is what an object that reported its own death gave as the reason. */
+  destroy: { key: string | undefined; reason: DestroyReason; cause?: unknown };
+  borrow: { key: string | undefined; holder: string | undefined; waitMillis: number };
+  return: { key: string | undefined; holder: string | undefined; heldMillis: number };
+  /**
+   * A borrow cannot be served at once. This event alone is emitted in the borrower's async context.
+   * `ended` resolves when the wait does, with the error if it failed.
+   */
+  wait: {
+    key: string | undefined;
+    holder: string | undefined;
+    ended: Promise<{ error?: unknown }>;
+  };
+  timeout: { key: string | undefined; holder: string | undefined; error: PoolTimeoutError };
+  /** A lease went unused for `suspectTimeout`. */
+  suspect: LeaseHolder;
+  /** A lease went unused for `removeAbandonedTimeout`, and its object was reclaimed. */
+  abandoned: LeaseHolder;
+  /** A lease was still open when the time to close ran out. */
+  revoked: LeaseHolder;
+  /** A factory hook or the eviction policy threw or outlived its time limit. */
+  factoryError: { key: string | undefined; hook: FactoryHook | 'evictionPolicy'; error: unknown };
+  /** A listener, or the `logWriter` while reporting that event, threw or rejected. */
+  listenerError: { event: keyof PoolEvents; error: unknown };
+}
+
+export type PoolListener<Event extends keyof PoolEvents> = (payload: PoolEvents[Event]) => unknown;

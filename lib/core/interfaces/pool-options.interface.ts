@@ -1,0 +1,20 @@
+import type { AbandonedConfig } from '../config/abandoned.config.js';
+import type { Duration } from '../config/value-types.js';
+
+/** A pool's place in an app. `PoolModule` fills this in. */
+export interface PoolContext<Config> {
+  /** Names the pool in errors and reports. Default: `'default'`. */
+  name?: string;
+  /** Settings that override the factory's defaults and yield to the pool's own. */
+  defaults?: { config?: Config; abandoned?: AbandonedConfig };
+}
+
+export interface ClearOptions {
+  /** Also retire the objects that are lent or being made, each as it comes back. */
+  lent?: boolean;
+}
+
+export interface CloseOptions {
+  /** How long to wait for lent objects before revoking them. -1 waits forever. Default: 10 s. */
+  timeoutMillis?: Duration;
+}
