@@ -1,4 +1,4 @@
-import type { AbandonedConfig } from './config/abandoned.config.js';
+import { AbandonedConfig } from './config/abandoned.config.js';
 import { waitLimit } from './config/base-object-pool.config.js';
 import type { ConfigSources } from './config/merge-config.js';
 import { readOption, throwingFaults } from './config/read-settings.js';
@@ -21,7 +21,7 @@ export const DEFAULT_CLOSE_TIMEOUT_MILLIS = 10_000;
 export abstract class BaseGenericObjectPool<T extends object, Config> {
   /** @internal */
   readonly engine: PoolEngine<T>;
-  private readonly inheritedAbandoned: AbandonedConfig | undefined;
+  private readonly inheritedAbandoned: AbandonedConfig;
 
   /** @internal */
   protected constructor(
@@ -38,7 +38,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
         resolveAbandonedConfig(defaults?.abandoned, abandoned, faults),
       ] as const;
     });
-    this.inheritedAbandoned = { ...defaults?.abandoned };
+    this.inheritedAbandoned = new AbandonedConfig(defaults?.abandoned);
     this.engine = new PoolEngine(name, completeFactory(factory), resolved, resolvedAbandoned);
     // Logging or serialising a pool must not print its factory, which holds credentials.
     Object.defineProperty(this, 'engine', { enumerable: false });

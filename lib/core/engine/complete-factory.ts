@@ -1,6 +1,7 @@
 import { EventEmitter } from 'node:events';
 import { describeFault } from '../config/setting.decorator.js';
 import { callback } from '../config/value-types.js';
+import type { FactoryHook } from '../interfaces/pool-events.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
 
 const OPTIONAL_HOOKS = ['destroy', 'validate', 'activate', 'passivate'] as const;
@@ -17,13 +18,13 @@ const CLOSE_METHODS = [
 const DEATH_EVENTS = ['error', 'close', 'end'];
 
 export function checkFactory(
-  factory: Partial<KeyedPooledObjectFactory<never>> | undefined,
+  factory: Partial<Record<FactoryHook, unknown>> | undefined,
   faults: string[],
 ) {
   if (!callback.parse(factory?.create))
     faults.push('The factory must be an object with a create() method');
   for (const hook of OPTIONAL_HOOKS) {
-    const value: unknown = factory?.[hook];
+    const value = factory?.[hook];
     if (value !== undefined && !callback.parse(value))
       faults.push(describeFault(`factory.${hook}`, value, callback));
   }

@@ -7,12 +7,8 @@ const rootContext = new AsyncResource('nestjs-pool');
 const MAX_TIMER_MILLIS = 2 ** 31 - 1;
 
 /** Calls `fn` outside the caller's async context, so that what it starts pins no request. */
-export function detached<This, Args extends unknown[], Result>(
-  fn: (this: This, ...args: Args) => Result,
-  self?: This,
-  ...args: Args
-): Result {
-  return rootContext.runInAsyncScope(fn, self, ...args);
+export function detached<Result>(fn: () => Result): Result {
+  return rootContext.runInAsyncScope(fn);
 }
 
 /** A detached timer. Only one with `keepAlive` holds the process open. */
