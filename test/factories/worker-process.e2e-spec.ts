@@ -1,0 +1,48 @@
+import { execFile } from 'node:child_process';
+import { mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { promisify } from 'node:util';
+import { afterAll, describe, expect, it } from '@jest/globals';
+import ts from 'typescript';
+
+const scratch = mkdtempSync(join(tmpdir(), 'nestjs-pool-worker-'));
+afterAll(() => rmSync(scratch, { recursive: true }));
+
+function compile(type, module) {
+  const root = join(scratch, type);
+  for (const folder of ['common', 'worker']) {
+    const from = new URL(`../../lib/factories/${folder}/`, import.meta.url);
+    mkdirSync(join(root, folder), { recursive: true });
+    for (const file of readdirSync(from)) {
+      const source = readFileSync(new URL(file, from), 'utf8');
+      const output = ts.transpile(source, { module, target: ts.ScriptTarget.ES2022 });
+      writeFileSync(join(root, folder, file.replace(/ts$/, 'js')), output);
+    }
+  }
+  writeFileSync(join(root, 'package.json'), JSON.stringify({ type }));
+  return root;
+}
+
+describe.each([
+  ['module', ts.ModuleKind.ES2022],
+  ['commonjs', ts.ModuleKind.CommonJS],
+])('the worker factory, compiled as %s', (type, module) => {
+  it('keeps a process alive for a call, and not for an idle thread', async () => {
+    const tasks = new URL('./fixtures/tasks.mjs', import.meta.url).href;
+    const script = `
+      import('./worker/index.js').then(async ({ workerFactory }) => {
+        const context = { signal: new AbortController().signal, invalidate() {} };
+        const factory = workerFactory(${JSON.stringify(tasks)});
+        const [used] = await Promise.all([factory.create(context), factory.create(context)]);
+        console.log(await used.echo('answered'));
+      });`;
+
+    const { stdout } = await promisify(execFile)(
+      process.execPath,
+      [`--input-type=${type}`, '--eval', script],
+      { cwd: compile(type, module), timeout: 20_000 },
+    );
+    expect(stdout).toBe('answered\n');
+  });
+});
