@@ -1,0 +1,2 @@
+export { redisFactory } from './redis.factory.js';
+export type { RedisTarget } from './redis-target.js';
