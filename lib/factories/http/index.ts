@@ -1,0 +1,2 @@
+export { httpFactory } from './http.factory.js';
+export type { HttpFactoryOptions } from './http-factory-options.interface.js';
