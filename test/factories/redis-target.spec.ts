@@ -27,6 +27,8 @@ describe('a Redis target', () => {
     ['redis://localhost/orders', 'db is a number'],
     ['redis://', 'malformed'],
     ['me:hunter2@localhost', 'malformed'],
+    [{ url: 'redis://me:hunter2@localhost' }, 'the URL itself'],
+    [{ host: 'redis://me:hunter2@localhost' }, 'the URL itself'],
   ])('refuses %j at once, without showing the password', async (target, message) => {
     const error: any = await (async () => redisFactory(target as string))().catch((e) => e);
 

@@ -47,6 +47,7 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
     expect(pool.config).toMatchObject({
       testWhileIdle: true,
       numTestsPerEvictionRun: -1,
+      timeBetweenEvictionRunsMillis: 30_000,
       softMinEvictableIdleTimeMillis: 60_000,
     });
 
@@ -88,6 +89,23 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
     await expect(pool.borrow('bob')).rejects.toMatchObject({
       cause: { message: expect.stringContaining('got neither') },
     });
+  });
+
+  it("takes options from a URL's query, except those that would break a lease", async () => {
+    const pool = poolOf(urlWith({ search: '?connectionName=shop&enableAutoPipelining=true' }));
+
+    await pool.use(async (redis) => {
+      expect(await redis.client('GETNAME')).toBe('shop');
+      expect(redis.options.enableAutoPipelining).toBe(false);
+    });
+  });
+
+  it('closes the connections of a factory that has only create', async () => {
+    const pool = new GenericObjectPool({ create: () => new Redis(url) });
+    cleanups.push(() => pool.close());
+    const id = await pool.use(idOf);
+    await pool.close();
+    await until(async () => expect(await describeClient(id)).toBe(''));
   });
 
   describe('on return', () => {
@@ -149,6 +167,7 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
       ['CLIENT TRACKING', (redis) => redis.call('CLIENT', 'tracking', 'on')],
       ['RESET', (redis) => redis.reset()],
       ['a pop left blocking', (redis) => void redis.blpop(newKey(), 0).catch(() => {})],
+      ['a call() left blocking', (redis) => void redis.call('BLPOP', newKey(), 0).catch(() => {})],
       ['quit()', (redis) => redis.quit()],
       ['disconnect()', (redis) => redis.disconnect()],
     ])('closes the connection after %s', async (_, work) => {

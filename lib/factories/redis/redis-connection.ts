@@ -23,10 +23,8 @@ export async function connect(
   target: RedisTarget,
   { signal, invalidate }: CreateContext,
 ): Promise<Redis> {
-  const redis =
-    typeof target === 'string'
-      ? new Client(target, POOLED_OPTIONS)
-      : new Client({ ...target, ...POOLED_OPTIONS, replyMapping: target.replyMapping as 'legacy' });
+  // ioredis takes its arguments in any order, and the first wins: even over a URL's query.
+  const redis: Redis = Reflect.construct(Client, [POOLED_OPTIONS, target]);
   const secrets = [redis.options.password, redis.options.sentinelPassword];
 
   // `connect()` says only "Connection is closed", and even succeeds after a refused SELECT.

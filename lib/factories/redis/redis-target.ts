@@ -9,7 +9,7 @@ export type RedisTarget = string | RedisOptions;
  */
 export function checkTarget(target: RedisTarget | undefined): RedisTarget {
   if (target instanceof URL) return checkTarget(target.href);
-  if (typeof target === 'object' && target !== null) return { ...target };
+  if (typeof target === 'object' && target !== null) return checkOptions(target);
 
   const text = typeof target === 'string' ? target.trim() : '';
   if (!text) throw new TypeError('redisFactory needs a URL or ioredis options, and got neither.');
@@ -22,6 +22,14 @@ export function checkTarget(target: RedisTarget | undefined): RedisTarget {
   }
   if (!URL.canParse(url) || !isWellFormed(new URL(url))) throw malformed();
   return url;
+}
+
+/** ioredis would ignore a `url` and go to localhost, and would print a `host` that it cannot find. */
+function checkOptions(options: RedisOptions): RedisOptions {
+  if ('url' in options || /@|:\/\//.test(options.host ?? '')) {
+    throw new TypeError('Give redisFactory the URL itself, not as the "url" or "host" option.');
+  }
+  return { ...options };
 }
 
 /** An unescaped `/`, `?` or `#` in a password pushes the real host out of its place. */
