@@ -186,6 +186,17 @@ describe('a worker that dies', () => {
     Atomics.store(counter, 0, 0);
     expect(await next.value.add(1, 1)).toBe(2);
     expect(Atomics.load(counter, 0)).toBe(0);
+    await next.release();
+  });
+
+  it('is terminated when a call left running outlives the time limit for hooks', async () => {
+    const pool = poolOf(undefined, { hookTimeoutMillis: 50 });
+    const lease = await pool.borrow();
+    const call = lease.value.spin(sharedInt());
+    void lease.release();
+
+    await expect(call).rejects.toThrow('terminated (invalid)');
+    expect(await pool.use((worker) => worker.add(1, 1))).toBe(2);
   });
 });
 
