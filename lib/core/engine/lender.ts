@@ -10,12 +10,17 @@ import type { PoolEntry } from './pool-entry.js';
 import { PoolLease } from './pool-lease.js';
 import type { Waiter } from './waiter.js';
 
+export interface LendOptions extends BorrowOptions {
+  /** Is handed a way to withdraw a borrow that has to wait. Unlike a signal, it is free until then. */
+  onWait?(withdraw: (reason: unknown) => void): void;
+}
+
 /** The way in for a borrow: lend at once, queue, or refuse. */
 export class Lender<T extends object> {
   constructor(private readonly engine: PoolEngine<T>) {}
 
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
-  borrow(key: string | undefined, options?: BorrowOptions): PoolLease<T> | Promise<PoolLease<T>> {
+  borrow(key: string | undefined, options?: LendOptions): PoolLease<T> | Promise<PoolLease<T>> {
     const { engine } = this;
     const { inventory, leaks } = engine;
     const maxWaitMillis = this.maxWaitOf(options);
@@ -41,6 +46,7 @@ export class Lender<T extends object> {
     const waiter = engine.waitingRoom.enter(partition, now, options?.holder, site);
     if (refusal) engine.waitingRoom.timeOut(waiter);
     else this.wait(waiter, maxWaitMillis, options?.signal, now);
+    if (waiter.queueLink) options?.onWait?.((reason) => engine.waitingRoom.cancel(waiter, reason));
     return waiter.lease;
   }
 

@@ -46,6 +46,10 @@ export class WaitingRoom<T extends object> {
     waiter.reject(error);
   }
 
+  cancel(waiter: Waiter<T>, reason: unknown): void {
+    if (waiter.queueLink) this.withdraw([waiter], reason);
+  }
+
   timeOut(waiter: Waiter<T>): void {
     const { partition, holder } = waiter;
     const error = timeoutError(this.engine, partition, waiter.startedAt);

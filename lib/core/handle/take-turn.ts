@@ -24,13 +24,11 @@ function lineFor(subject: object, turns: readonly Turn[]): Line {
   return first;
 }
 
-/** Runs `work` when no other exclusive work is using the lease behind `handle`. Re-entrant. */
-export function takeTurn<Result>(
-  handle: object,
+/** Runs `work` when no other work that lined up for `subject` is running. Re-entrant. */
+export function lineUp<Result>(
+  subject: object,
   work: () => Result | PromiseLike<Result>,
 ): Promise<Result> {
-  const behind = handleBehind(handle);
-  const subject = behind?.proxy ?? handle;
   const turns = currentTurns.getStore()?.filter(({ isOpen }) => isOpen) ?? [];
   const line = lineFor(subject, turns);
   const turn: Turn = { subject, isOpen: true, end: DONE };
@@ -41,6 +39,16 @@ export function takeTurn<Result>(
     // Callees that were not awaited are still part of this turn.
     return turn.end;
   });
+  return result;
+}
+
+/** Lines up for the lease behind `handle`, and keeps that lease until `work` is done. */
+export function takeTurn<Result>(
+  handle: object,
+  work: () => Result | PromiseLike<Result>,
+): Promise<Result> {
+  const behind = handleBehind(handle);
+  const result = lineUp(behind?.proxy ?? handle, work);
   behind?.pendingWork?.holdUntil(result);
   return result;
 }
