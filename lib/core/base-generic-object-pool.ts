@@ -3,7 +3,8 @@ import { waitLimit } from './config/base-object-pool.config.js';
 import type { ConfigSources } from './config/merge-config.js';
 import { readOption, throwingFaults } from './config/read-settings.js';
 import { resolveAbandonedConfig } from './config/resolve-abandoned-config.js';
-import { orInfinity } from './config/value-types.js';
+import { describeFault } from './config/setting.decorator.js';
+import { callback, orInfinity } from './config/value-types.js';
 import { checkFactory, completeFactory } from './engine/complete-factory.js';
 import { type EngineConfig, PoolEngine } from './engine/pool-engine.js';
 import { PoolConfigError } from './errors/pool-config.error.js';
@@ -93,6 +94,9 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
       throw new PoolConfigError(this.name, [
         `${describeValue(event)} is not an event. The events are ${names}`,
       ]);
+    }
+    if (!callback.parse(listener)) {
+      throw new PoolConfigError(this.name, [describeFault('The listener', listener, callback)]);
     }
     events.on(event, listener);
     return this;

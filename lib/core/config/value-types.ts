@@ -90,6 +90,11 @@ export function matching(allowed: string, test: (value: unknown) => boolean): Va
 
 export const callback = matching('a function', (value) => typeof value === 'function');
 
+export const abortSignal = matching(
+  'an AbortSignal',
+  (value) => typeof (value as Partial<AbortSignal>).addEventListener === 'function',
+);
+
 export const record = matching(
   'an object',
   (value) => Object.prototype.toString.call(value) === '[object Object]',

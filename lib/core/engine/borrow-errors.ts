@@ -6,7 +6,7 @@ import type { Partition } from './partition.js';
 import type { PoolEngine } from './pool-engine.js';
 
 const TIMEOUT_REASONS: Record<PoolTimeoutReason, string> = {
-  exhausted: 'every object was lent',
+  exhausted: 'every object was lent or not yet back',
   create: 'a create had not finished',
   validation: 'objects kept failing validation, or hung in it',
 };
@@ -37,12 +37,13 @@ function timeoutReason<T extends object>(
   partition: Partition<T>,
 ): PoolTimeoutReason {
   const failedHook = partition.lastFailure?.hook;
-  if (partition.activating.size > 0 || (failedHook && failedHook !== 'create')) return 'validation';
+  if (partition.activating.size > 0) return 'validation';
   if (partition.creating.size + partition.adding > 0) return 'create';
-  if (partition.idle.size > 0) return 'validation';
-  // With nothing lent, the slots in the way hold creates that earlier borrowers gave up on.
-  const { counters } = partition.size >= partition.maxTotal ? partition : engine.inventory;
-  return counters.numActive === 0 ? 'create' : 'exhausted';
+  if (partition.idle.size > 0 || (failedHook && failedHook !== 'create')) return 'validation';
+  // Most of the slots in the way may hold hooks that earlier borrowers gave up on.
+  const { lent, writtenOff } = partition.size >= partition.maxTotal ? partition : engine.inventory;
+  if (!writtenOff.first || writtenOff.size < lent.size) return 'exhausted';
+  return writtenOff.first.value.state === 'creating' ? 'create' : 'validation';
 }
 
 export function timeoutError<T extends object>(

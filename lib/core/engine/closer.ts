@@ -24,7 +24,7 @@ export class Closer<T extends object> {
   }
 
   finishIfEmpty(): void {
-    if (!this.finish || this.engine.inventory.entries.size > 0) return;
+    if (!this.finish || !this.engine.inventory.isEmpty) return;
     for (const cancel of this.cancellations) cancel();
     this.finish();
     this.finish = undefined;

@@ -1,6 +1,6 @@
-import { EventEmitter } from 'node:events';
+import type { EventEmitter } from 'node:events';
 import { describeFault } from '../config/setting.decorator.js';
-import { callback } from '../config/value-types.js';
+import { callback, matching } from '../config/value-types.js';
 import type { FactoryHook } from '../interfaces/pool-events.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
 
@@ -15,10 +15,11 @@ const CLOSE_METHODS = [
   'terminate',
   'quit',
 ];
-const DEATH_EVENTS = ['error', 'close', 'end'];
+const DEATH_EVENTS = ['error', 'close', 'end', 'exit'];
+const methodNames = matching('an array of method names', Array.isArray);
 
 export function checkFactory(
-  factory: Partial<Record<FactoryHook, unknown>> | undefined,
+  factory: Partial<Record<FactoryHook | 'closeMethods', unknown>> | undefined,
   faults: string[],
 ) {
   if (!callback.parse(factory?.create))
@@ -28,6 +29,15 @@ export function checkFactory(
     if (value !== undefined && !callback.parse(value))
       faults.push(describeFault(`factory.${hook}`, value, callback));
   }
+  const closeMethods = factory?.closeMethods ?? [];
+  if (!methodNames.parse(closeMethods))
+    faults.push(describeFault('factory.closeMethods', closeMethods, methodNames));
+}
+
+/** Not `instanceof`: ioredis, for one, mixes the methods in. */
+function isEmitter(object: unknown): object is EventEmitter {
+  const { on, emit } = (object ?? {}) as Partial<EventEmitter>;
+  return typeof on === 'function' && typeof emit === 'function';
 }
 
 /** Makes `{ create }` a whole factory, whose objects are still closed and still missed when they die. */
@@ -39,7 +49,7 @@ export function completeFactory<T extends object>(
   return {
     async create(context) {
       const object = await factory.create(context);
-      if (object instanceof EventEmitter) {
+      if (isEmitter(object)) {
         for (const event of DEATH_EVENTS) {
           object.on(event, (cause: unknown) =>
             context.invalidate(event === 'error' ? cause : undefined),

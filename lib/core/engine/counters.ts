@@ -6,6 +6,8 @@ type Tally = Exclude<keyof PoolStats & `${string}Count`, 'borrowedCount' | 'retu
 export class Counters {
   numActive = 0;
   numWaiters = 0;
+  /** The waiters that have no object on its way, to whom alone the limits on queueing apply. */
+  numQueued = 0;
   private borrowedCount = 0;
   private returnedCount = 0;
   private waitMillis = 0;
@@ -32,6 +34,11 @@ export class Counters {
   addWaiters(change: number): void {
     this.numWaiters += change;
     this.total?.addWaiters(change);
+  }
+
+  addQueued(change: number): void {
+    this.numQueued += change;
+    this.total?.addQueued(change);
   }
 
   borrowed(waitMillis: number): void {

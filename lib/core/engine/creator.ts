@@ -86,13 +86,10 @@ export class Creator<T extends object> {
       invalidate: (cause?: unknown) => destroyer.reportDeath(entry, cause),
     };
     const creation = Promise.resolve(factory.create(context as KeyedCreateContext));
-    const limited = this.limit.race('create', creation, (error) => {
+    return this.limit.race('create', creation, (error) => {
       controller.abort(error);
       creation.then((late) => this.destroyLate(late, entry.partition), noop);
     });
-    // The factory itself may have closed the pool, before there was anything to give up on.
-    if (this.engine.closed) this.limit.giveUp(closedError(this.engine));
-    return limited;
   }
 
   private adopt(entry: PoolEntry<T>, object: T, startedAt: number): void {
@@ -115,13 +112,9 @@ export class Creator<T extends object> {
     this.engine.events.emit('create', { key, createMillis: now - startedAt });
   }
 
-  private async destroyLate(object: T, partition: Partition<T>): Promise<void> {
+  private destroyLate(object: T, partition: Partition<T>): void {
     if (Object(object) !== object || this.alive.has(object)) return;
     partition.counters.count('createdCount');
-    await this.engine.destroyer.dispose(
-      object,
-      partition,
-      this.engine.closed ? 'closed' : 'invalid',
-    );
+    void this.engine.destroyer.destroySlotless(object, partition);
   }
 }

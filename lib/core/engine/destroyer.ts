@@ -22,7 +22,7 @@ export class Destroyer<T extends object> {
     if (entry.state === 'destroyed') return DONE;
     const hasObject = entry.state !== 'creating';
     entry.state = 'destroyed';
-    this.engine.inventory.removeIdle(entry);
+    this.engine.inventory.unlist(entry);
     if (hasObject) return detached(() => this.disposeAndFree(entry, reason, closing));
     this.free(entry);
     return DONE;
@@ -42,8 +42,21 @@ export class Destroyer<T extends object> {
     else void this.retire(entry, 'invalid');
   }
 
-  /** Runs the destroy hook. An object that arrived after its slot was given up comes here alone. */
-  async dispose(object: T, partition: Partition<T>, reason: DestroyReason, cause?: unknown) {
+  /** Destroys an object that arrived after its slot was given up. */
+  async destroySlotless(object: T, partition: Partition<T>): Promise<void> {
+    const { closed, closer, inventory } = this.engine;
+    inventory.slotless++;
+    await this.dispose(object, partition, closed ? 'closed' : 'invalid');
+    inventory.slotless--;
+    closer.finishIfEmpty();
+  }
+
+  private async dispose(
+    object: T,
+    partition: Partition<T>,
+    reason: DestroyReason,
+    cause?: unknown,
+  ) {
     const { factory, events } = this.engine;
     const { key } = partition;
     try {

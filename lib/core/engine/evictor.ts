@@ -1,4 +1,4 @@
-import { isThenable } from '../utils/promises.js';
+import { isThenable, noop } from '../utils/promises.js';
 import type { Step } from './hook-runner.js';
 import type { PoolEngine } from './pool-engine.js';
 import type { PoolEntry } from './pool-entry.js';
@@ -78,8 +78,10 @@ export class Evictor<T extends object> {
         },
         { minEvictableIdleTimeMillis, softMinEvictableIdleTimeMillis, minIdle },
       );
-      if (isThenable(verdict))
+      if (isThenable(verdict)) {
+        verdict.then(undefined, noop);
         throw new TypeError('evictionPolicy must return a boolean, not a promise');
+      }
       // The policy is the user's code, and may have borrowed the very object it was asked about.
       return verdict && entry.state === 'idle';
     } catch (error) {

@@ -5,17 +5,15 @@ import type { PoolLease } from './pool-lease.js';
 
 const NAMED_IN_ERRORS = 3;
 
-/** Finds the open leases by looking, so that borrowing and returning need keep no list of them. */
+/** The open leases, longest held first. */
 export class HolderList<T extends object> {
   constructor(private readonly inventory: Inventory<T>) {}
 
-  /** Longest held first. */
-  leases(partition?: Partition<T>): PoolLease<T>[] {
+  leases(partition?: Partition<T>, limit = Infinity): PoolLease<T>[] {
     const leases: PoolLease<T>[] = [];
-    for (const entry of this.inventory.entries) {
-      if (entry.lease && (!partition || entry.partition === partition)) leases.push(entry.lease);
-    }
-    return leases.sort((a, b) => a.borrowedAt - b.borrowedAt);
+    let link = (partition ?? this.inventory).lent.first;
+    for (; link && leases.length < limit; link = link.next) leases.push(link.value.lease!);
+    return leases;
   }
 
   all(): LeaseHolder[] {
@@ -25,8 +23,6 @@ export class HolderList<T extends object> {
 
   longest(partition: Partition<T> | undefined): LeaseHolder[] {
     const now = performance.now();
-    return this.leases(partition)
-      .slice(0, NAMED_IN_ERRORS)
-      .map((lease) => lease.describe(now));
+    return this.leases(partition, NAMED_IN_ERRORS).map((lease) => lease.describe(now));
   }
 }

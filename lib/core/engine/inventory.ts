@@ -12,10 +12,15 @@ export class Inventory<T extends object> {
   readonly maxTotal: number;
   /** Slots counted against `maxTotal`, which it never exceeds. An heir shares its forebear's. */
   size = 0;
+  /** Objects being destroyed that arrived after their slot was given up. */
+  slotless = 0;
   readonly entries = new Set<PoolEntry<T>>();
   readonly partitions = new Map<string | undefined, Partition<T>>();
   /** The idle objects of every key, least recently used first. */
   readonly idle = new LinkedList<PoolEntry<T>>();
+  /** Like the lists of these names in each partition, for every key. */
+  readonly lent = new LinkedList<PoolEntry<T>>();
+  readonly writtenOff = new LinkedList<PoolEntry<T>>();
   readonly counters = new Counters();
 
   constructor(private readonly config: EngineConfig) {
@@ -23,6 +28,10 @@ export class Inventory<T extends object> {
     for (const key of 'perKey' in config ? Object.keys(config.perKey) : [undefined]) {
       if (this.isPermanent(key)) this.partitionFor(key);
     }
+  }
+
+  get isEmpty(): boolean {
+    return this.entries.size === 0 && this.slotless === 0;
   }
 
   /** A caller that may leave a new partition empty must follow with `forgetIfEmpty`. */
@@ -67,15 +76,35 @@ export class Inventory<T extends object> {
   addIdle(entry: PoolEntry<T>, now: number): void {
     entry.state = 'idle';
     entry.idleSince = now;
-    entry.idleLink = entry.partition.idle.push(entry);
-    entry.recencyLink = this.idle.push(entry);
+    entry.partition.idle.append(entry.keyLink);
+    this.idle.append(entry.poolLink);
   }
 
-  removeIdle(entry: PoolEntry<T>): void {
-    if (!entry.idleLink) return;
-    entry.partition.idle.remove(entry.idleLink);
-    this.idle.remove(entry.recencyLink!);
-    entry.idleLink = entry.recencyLink = undefined;
+  addLent(entry: PoolEntry<T>): void {
+    entry.state = 'lent';
+    entry.partition.lent.append(entry.keyLink);
+    this.lent.append(entry.poolLink);
+  }
+
+  /** Counts on the entry to serve a waiter of its key. */
+  addIncoming(entry: PoolEntry<T>, stage: 'creating' | 'activating'): void {
+    entry.poolLink.leave();
+    entry.partition[stage].append(entry.keyLink);
+    entry.partition.recountQueued();
+  }
+
+  writeOff(entry: PoolEntry<T>): void {
+    entry.partition.writtenOff.append(entry.keyLink);
+    this.writtenOff.append(entry.poolLink);
+    entry.partition.recountQueued();
+  }
+
+  /** Takes the entry off whichever lists it is on. It keeps its slot. */
+  unlist(entry: PoolEntry<T>): void {
+    const wasIncoming = entry.partition.isIncoming(entry);
+    entry.keyLink.leave();
+    entry.poolLink.leave();
+    if (wasIncoming) entry.partition.recountQueued();
   }
 
   /** The idle object that this key would lend next. */

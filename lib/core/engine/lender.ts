@@ -1,6 +1,6 @@
 import { waitLimit } from '../config/base-object-pool.config.js';
 import { readOption } from '../config/read-settings.js';
-import { orInfinity } from '../config/value-types.js';
+import { abortSignal, orInfinity } from '../config/value-types.js';
 import type { BorrowOptions } from '../interfaces/lease.interface.js';
 import type { CallSite } from '../utils/call-site.js';
 import { closedError, fullError } from './borrow-errors.js';
@@ -25,7 +25,7 @@ export class Lender<T extends object> {
     const { inventory, leaks } = engine;
     const maxWaitMillis = this.maxWaitOf(options);
     const now = performance.now();
-    if (options?.signal?.aborted) throw options.signal.reason;
+    if (options?.signal) this.checkSignal(options.signal);
     const reclaimed = leaks.sweepOnBorrow(key, now);
     if (engine.closed) throw closedError(engine);
 
@@ -33,7 +33,6 @@ export class Lender<T extends object> {
     const site = leaks.captureSite();
     const entry = partition.waiters.size === 0 ? inventory.nextIdle(partition) : undefined;
     if (entry && now < entry.expiresAt && engine.supplier.stepsFor(entry, now).length === 0) {
-      inventory.removeIdle(entry);
       return this.lend(entry, now, now, options?.holder, site);
     }
 
@@ -63,11 +62,11 @@ export class Lender<T extends object> {
     holder?: string,
     site?: CallSite,
   ) {
-    const { events } = this.engine;
+    const { events, inventory } = this.engine;
     const { partition } = entry;
     const lease = new PoolLease(this.engine, entry, now, holder, site);
     const waitMillis = now - askedAt;
-    entry.state = 'lent';
+    inventory.addLent(entry);
     entry.lease = lease;
     entry.uses++;
     partition.lastFailure = undefined;
@@ -96,6 +95,12 @@ export class Lender<T extends object> {
     events.emitInContext('wait', { key: waiter.partition.key, holder: waiter.holder, ended });
   }
 
+  /** A wrong signal found only on queueing would leave behind a waiter whom nobody awaits. */
+  private checkSignal(signal: AbortSignal): void {
+    readOption(this.engine.name, 'signal', signal, abortSignal);
+    if (signal.aborted) throw signal.reason;
+  }
+
   private maxWaitOf(options: BorrowOptions | undefined): number {
     const { name, config } = this.engine;
     if (options?.maxWaitMillis === undefined) return config.maxWaitMillis;
@@ -117,14 +122,10 @@ export class Lender<T extends object> {
 
   private isQueueFull(partition: Partition<T>): boolean {
     const { config, inventory } = this.engine;
-    if (partition.maxWaiters < Infinity && partition.shortfall >= partition.maxWaiters) return true;
-    if (partition.key === undefined || config.maxWaiters < 0) return false;
-    let queued = inventory.counters.numWaiters;
-    if (queued < config.maxWaiters) return false;
-    for (const other of this.engine.supplier.supplying) {
-      queued -= Math.min(other.incoming, other.waiters.size);
-    }
-    return queued >= config.maxWaiters;
+    return (
+      partition.counters.numQueued >= partition.maxWaiters ||
+      inventory.counters.numQueued >= orInfinity(config.maxWaiters)
+    );
   }
 
   /** `reclaimed` has a partition for each slot that this borrow's own sweep is about to free. */

@@ -17,11 +17,15 @@ export class Partition<T extends object> {
   size = 0;
   /** Longest idle first. */
   readonly idle = new LinkedList<PoolEntry<T>>();
+  /** Longest held first. */
+  readonly lent = new LinkedList<PoolEntry<T>>();
   /** Oldest first. No object is earmarked: the first to be ready goes to the first in line. */
   readonly waiters = new LinkedList<Waiter<T>>();
   /** The two stages of objects on their way to the waiters. */
-  readonly creating = new Set<PoolEntry<T>>();
-  readonly activating = new Set<PoolEntry<T>>();
+  readonly creating = new LinkedList<PoolEntry<T>>();
+  readonly activating = new LinkedList<PoolEntry<T>>();
+  /** Objects that were on their way when a borrower gave up, and on which no waiter counts. */
+  readonly writtenOff = new LinkedList<PoolEntry<T>>();
   /** Objects being made for the idle list. */
   adding = 0;
   /** The latest failure to ready an object, until one is next lent. */
@@ -50,5 +54,14 @@ export class Partition<T extends object> {
   /** Waiters with no object on its way. Negative when more objects are coming than are wanted. */
   get shortfall(): number {
     return this.waiters.size - this.incoming;
+  }
+
+  isIncoming({ keyLink: { list } }: PoolEntry<T>): boolean {
+    return list === this.creating || list === this.activating;
+  }
+
+  /** Must follow each change to the waiters or to what is incoming. */
+  recountQueued(): void {
+    this.counters.addQueued(Math.max(this.shortfall, 0) - this.counters.numQueued);
   }
 }

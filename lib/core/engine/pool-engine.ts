@@ -4,6 +4,7 @@ import type {
   ResolvedPoolConfig,
 } from '../config/resolved-config.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
+import { detached } from '../utils/detached.js';
 import { closedError } from './borrow-errors.js';
 import { Closer } from './closer.js';
 import { Creator } from './creator.js';
@@ -73,7 +74,7 @@ export class PoolEngine<T extends object> {
 
   async evict(): Promise<void> {
     if (this.closed) throw closedError(this);
-    await Promise.all([this.leaks.maintain(), this.evictor.run()]);
+    await detached(() => Promise.all([this.leaks.maintain(), this.evictor.run()]));
   }
 
   async clear(key: string | undefined, includeBusy: boolean): Promise<void> {

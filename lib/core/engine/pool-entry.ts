@@ -1,5 +1,5 @@
 import type { DestroyReason } from '../interfaces/pooled-object-factory.interface.js';
-import type { Link } from '../utils/linked-list.js';
+import { Link } from '../utils/linked-list.js';
 import type { Partition } from './partition.js';
 import type { PoolLease } from './pool-lease.js';
 
@@ -27,8 +27,9 @@ export class PoolEntry<T extends object> {
   expiresAt = Infinity;
   /** The evictor's last pass over this entry. */
   examinedInPass = 0;
-  idleLink: Link<PoolEntry<T>> | undefined = undefined;
-  recencyLink: Link<PoolEntry<T>> | undefined = undefined;
+  /** Its place in one of its key's lists, and in one of the whole pool's. */
+  readonly keyLink = new Link<PoolEntry<T>>(this);
+  readonly poolLink = new Link<PoolEntry<T>>(this);
 
   constructor(readonly partition: Partition<T>) {}
 }

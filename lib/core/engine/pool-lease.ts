@@ -3,6 +3,7 @@ import { LeaseHandle } from '../handle/lease-handle.js';
 import type { Lease } from '../interfaces/lease.interface.js';
 import type { LeaseHolder } from '../interfaces/pool-stats.interface.js';
 import type { CallSite } from '../utils/call-site.js';
+import { detached } from '../utils/detached.js';
 import { DONE } from '../utils/promises.js';
 import { describePool, quote } from '../utils/text.js';
 import type { PoolEngine } from './pool-engine.js';
@@ -103,7 +104,8 @@ export class PoolLease<T extends object> implements Lease<T> {
   revoke(reason: 'abandoned' | 'closed' | 'invalid'): Promise<void> {
     if (!this.end(reason)) return DONE;
     const destroyed = this.#engine.destroyer.destroy(this.#entry, reason);
-    this.controller?.abort(this.endedError());
+    // The caller may be another borrower, whose context this holder's listeners must not see.
+    detached(() => this.controller?.abort(this.endedError()));
     return destroyed;
   }
 
@@ -136,6 +138,7 @@ export class PoolLease<T extends object> implements Lease<T> {
     this.ending = ending;
     entry.lease = undefined;
     entry.state = 'preparing';
+    this.#engine.inventory.unlist(entry);
     entry.partition.counters.leaseEnded();
     // An object that may still carry this holder's listeners must not reach the next.
     if (this.ownHandle?.removeListeners() === false) entry.doom ??= 'invalid';

@@ -8,8 +8,6 @@ import type { PoolEntry } from './pool-entry.js';
 
 /** Brings objects to waiters: makes them, activates and validates them, and hands them over. */
 export class Supplier<T extends object> {
-  /** The keys that have objects on their way. */
-  readonly supplying = new Set<Partition<T>>();
   private readonly unchecked: readonly Step[];
   private readonly checked: readonly Step[];
   private readonly checkAfterMillis: number;
@@ -28,23 +26,21 @@ export class Supplier<T extends object> {
 
   /** Has a new object made in a free slot, or in the slot of an idle `victim` once that is gone. */
   order(partition: Partition<T>, victim: PoolEntry<T> | undefined): void {
-    const entry = this.engine.inventory.reserve(partition, victim);
-    this.track(partition.creating, entry);
-    if (victim) void this.engine.destroyer.destroy(victim, 'evicted');
+    const { destroyer, inventory } = this.engine;
+    const entry = inventory.reserve(partition, victim);
+    inventory.addIncoming(entry, 'creating');
+    if (victim) void destroyer.destroy(victim, 'evicted');
     else this.create(entry);
   }
 
   create(entry: PoolEntry<T>): void {
     const { creator, destroyer } = this.engine;
     // An heir's borrower may have left while the slot was being vacated.
-    if (entry.partition.waiters.size === 0) {
-      this.untrack(entry.partition.creating, entry);
-      return void destroyer.destroy(entry, 'surplus');
-    }
+    if (entry.partition.waiters.size === 0) return void destroyer.destroy(entry, 'surplus');
     detached(() => {
       creator.fill(entry).then(
         () => this.created(entry),
-        (error: unknown) => this.createFailed(entry, entry.partition.creating, error),
+        (error: unknown) => this.createFailed(entry, error),
       );
     });
   }
@@ -55,11 +51,10 @@ export class Supplier<T extends object> {
     const { partition } = entry;
     const isNew = entry.state !== 'idle';
     const steps = this.stepsFor(entry, now);
-    inventory.removeIdle(entry);
     if (steps.length === 0) return lender.serve(partition.waiters.first!.value, entry, now);
 
     entry.state = 'preparing';
-    this.track(partition.activating, entry);
+    inventory.addIncoming(entry, 'activating');
     const outcome = hooks.run(entry, steps);
     if (!(outcome instanceof Promise)) return this.activated(entry, isNew, outcome);
     detached(() => void outcome.then((failure) => this.activated(entry, isNew, failure)));
@@ -72,16 +67,14 @@ export class Supplier<T extends object> {
   writeOffSurplus(partition: Partition<T>): void {
     if (partition.shortfall >= 0) return;
     const stage = partition.activating.size > 0 ? partition.activating : partition.creating;
-    const [oldest] = stage;
-    this.untrack(stage, oldest!);
+    this.engine.inventory.writeOff(stage.first!.value);
   }
 
   private created(entry: PoolEntry<T>): void {
-    const { destroyer, dispatcher, returner } = this.engine;
+    const { destroyer, dispatcher, inventory, returner } = this.engine;
     const { partition } = entry;
-    if (entry.doom === 'invalid')
-      return this.createFailed(entry, partition.creating, entry.causeOfDeath);
-    this.untrack(partition.creating, entry);
+    if (entry.doom === 'invalid') return this.createFailed(entry, entry.causeOfDeath);
+    inventory.unlist(entry);
     if (entry.doom) void destroyer.destroy(entry, entry.doom);
     else if (partition.waiters.size > partition.activating.size)
       this.activate(entry, performance.now());
@@ -90,14 +83,14 @@ export class Supplier<T extends object> {
   }
 
   private activated(entry: PoolEntry<T>, isNew: boolean, failure: Failure | undefined): void {
-    const { destroyer, dispatcher, lender, returner } = this.engine;
+    const { destroyer, dispatcher, inventory, lender, returner } = this.engine;
     const { partition } = entry;
     if (failure?.hook === 'validate') partition.counters.count('destroyedByBorrowValidationCount');
     if (isNew && (failure || entry.doom === 'invalid')) {
       const error = failure ? failure.error : entry.causeOfDeath;
-      return this.createFailed(entry, partition.activating, error, failure?.hook);
+      return this.createFailed(entry, error, failure?.hook);
     }
-    this.untrack(partition.activating, entry);
+    inventory.unlist(entry);
     if (failure) partition.lastFailure = failure;
     const waiter = partition.waiters.first?.value;
     if (failure || entry.doom) void destroyer.destroy(entry, entry.doom ?? 'invalid');
@@ -107,16 +100,11 @@ export class Supplier<T extends object> {
   }
 
   /** Each failure costs one waiter its borrow, so a broken factory is never retried in a loop. */
-  private createFailed(
-    entry: PoolEntry<T>,
-    stage: Set<PoolEntry<T>>,
-    error: unknown,
-    hook: FactoryHook = 'create',
-  ) {
+  private createFailed(entry: PoolEntry<T>, error: unknown, hook: FactoryHook = 'create') {
     const { engine } = this;
     const { partition } = entry;
     const waiter = partition.waiters.first?.value;
-    const wasNeeded = stage.has(entry) && partition.shortfall >= 0;
+    const wasNeeded = partition.isIncoming(entry) && partition.shortfall >= 0;
     partition.lastFailure = { hook, error };
     if (waiter && wasNeeded) {
       // The two limits are equal by default, and the borrower's own is the one it should hear of.
@@ -127,18 +115,7 @@ export class Supplier<T extends object> {
           createFailedError(engine, partition, error, waiter.startedAt),
         );
     }
-    this.untrack(stage, entry);
     void engine.destroyer.destroy(entry, entry.doom ?? 'invalid');
     engine.dispatcher.dispatch(partition);
-  }
-
-  private track(stage: Set<PoolEntry<T>>, entry: PoolEntry<T>): void {
-    stage.add(entry);
-    this.supplying.add(entry.partition);
-  }
-
-  private untrack(stage: Set<PoolEntry<T>>, entry: PoolEntry<T>): void {
-    stage.delete(entry);
-    if (entry.partition.incoming === 0) this.supplying.delete(entry.partition);
   }
 }

@@ -1,5 +1,6 @@
 import { orInfinity } from '../config/value-types.js';
 import { Deadlines, type Expiring } from '../utils/deadlines.js';
+import { detached } from '../utils/detached.js';
 
 /** Bounds the promises that factory hooks return. */
 export class TimeLimit {
@@ -39,12 +40,13 @@ export class TimeLimit {
           reject(error);
         },
       );
+      if (this.closing) this.giveUp(this.closing);
     });
   }
 
-  /** Stops waiting for every hook now running. */
+  /** Stops waiting for every hook, including one that is calling this and has yet to return. */
   giveUp(closing: Error): void {
     this.closing = closing;
-    this.deadlines.expireUntil(Infinity);
+    detached(() => this.deadlines.expireUntil(Infinity));
   }
 }

@@ -1,5 +1,5 @@
 import { startTimer } from '../utils/detached.js';
-import { allFinished } from '../utils/promises.js';
+import { allFinished, noop } from '../utils/promises.js';
 import { closedError } from './borrow-errors.js';
 import type { Partition } from './partition.js';
 import type { PoolEngine } from './pool-engine.js';
@@ -10,7 +10,8 @@ const MAX_DELAY_MILLIS = 5000;
 /** Makes objects that nobody has asked for yet: on request, and to keep `minIdle`. */
 export class TopUp<T extends object> {
   private timer: NodeJS.Timeout | undefined;
-  private isRunning = false;
+  /** The keys being topped up now. One that is slow holds up no other. */
+  private readonly filling = new Set<Partition<T>>();
   /** Runs in a row that found objects missing, as when creates fail or objects die at birth. */
   private attempts = 0;
 
@@ -62,23 +63,28 @@ export class TopUp<T extends object> {
   }
 
   private schedule(): void {
-    if (this.timer || this.isRunning || this.engine.closed || !this.engine.maintenance.isOn) return;
+    if (this.timer || this.engine.closed || !this.engine.maintenance.isOn) return;
     const delay = Math.min(FIRST_DELAY_MILLIS * 2 ** this.attempts, MAX_DELAY_MILLIS);
-    this.timer = startTimer(() => void this.run(), delay * (1 - Math.random() / 2));
+    this.timer = startTimer(() => this.run(), delay * (1 - Math.random() / 2));
   }
 
-  private async run(): Promise<void> {
+  private run(): void {
     this.timer = undefined;
-    const short = [...this.engine.inventory.partitions.values()].filter((partition) =>
-      this.needs(partition),
+    const short = [...this.engine.inventory.partitions.values()].filter(
+      (partition) => this.needs(partition) && !this.filling.has(partition),
     );
-    this.attempts = short.length > 0 ? this.attempts + 1 : 0;
-    if (short.length === 0) return;
-    this.isRunning = true;
-    // Each failure has been reported as a `factoryError` already.
-    await Promise.allSettled(short.map((partition) => this.fill(partition)));
-    this.isRunning = false;
-    this.schedule();
+    if (short.length > 0) this.attempts++;
+    else if (this.filling.size === 0) this.attempts = 0;
+    for (const partition of short) {
+      this.filling.add(partition);
+      // A failure has been reported as a `factoryError` already.
+      void this.fill(partition)
+        .catch(noop)
+        .then(() => {
+          this.filling.delete(partition);
+          this.schedule();
+        });
+    }
   }
 
   /** One at a time, so that a backend that is down gets one attempt for each run. */

@@ -20,6 +20,7 @@ export class WaitingRoom<T extends object> {
     const waiter = new Waiter(this, partition, this.nextTicket++, now, holder, site);
     waiter.queueLink = partition.waiters.push(waiter);
     partition.counters.addWaiters(1);
+    partition.recountQueued();
     return waiter;
   }
 
@@ -37,6 +38,7 @@ export class WaitingRoom<T extends object> {
     waiter.partition.waiters.remove(waiter.queueLink!);
     waiter.queueLink = undefined;
     waiter.partition.counters.addWaiters(-1);
+    waiter.partition.recountQueued();
     waiter.deadlines?.cancel(waiter);
     if (waiter.signal) this.aborts.delete(waiter.signal, waiter);
   }

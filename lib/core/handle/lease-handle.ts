@@ -148,7 +148,7 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   }
 
   private trackChunks(result: unknown): void {
-    const watch = (source: unknown) => watchChunks(source, () => this.lease.touch());
+    const watch = (source: unknown) => watchChunks(source, () => this.lease.touch(), this.object);
     if (isNativePromise(result)) result.then(watch, noop);
     else watch(result);
   }

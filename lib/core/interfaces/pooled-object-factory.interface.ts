@@ -30,7 +30,7 @@ export interface KeyedCreateContext extends CreateContext {
 export interface PooledObjectHooks<T extends object> {
   /**
    * Called once for each object, even a dead one. Without this hook the pool calls the object's own
-   * dispose or close method, and takes its `error`, `close` and `end` events for its death.
+   * dispose or close method, and takes its `error`, `close`, `end` and `exit` events for its death.
    */
   destroy?(object: T, reason: DestroyReason): unknown;
   /** Tells whether the object still works. Throwing counts as `false`. */

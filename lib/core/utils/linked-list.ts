@@ -1,8 +1,13 @@
 export class Link<T> {
+  list: LinkedList<T> | undefined = undefined;
   previous: Link<T> | undefined = undefined;
   next: Link<T> | undefined = undefined;
 
   constructor(readonly value: T) {}
+
+  leave(): void {
+    this.list?.remove(this);
+  }
 }
 
 /** A queue from which any item can leave in constant time, given the link that `push` returned. */
@@ -12,7 +17,13 @@ export class LinkedList<T> {
   size = 0;
 
   push(value: T): Link<T> {
-    const link = new Link(value);
+    return this.append(new Link(value));
+  }
+
+  /** Moves a link here from whichever list has it. */
+  append(link: Link<T>): Link<T> {
+    link.leave();
+    link.list = this;
     link.previous = this.last;
     if (this.last) this.last.next = link;
     else this.first = link;
@@ -27,14 +38,19 @@ export class LinkedList<T> {
     if (link.next) link.next.previous = link.previous;
     else this.last = link.previous;
     // A dead link that the collector has promoted would otherwise keep its neighbours alive.
-    link.previous = link.next = undefined;
+    link.list = link.previous = link.next = undefined;
     this.size--;
   }
 
+  /** Walks from the nearer end. */
   at(index: number): T | undefined {
-    let link = this.first;
-    for (let skipped = 0; link && skipped < index; skipped++) link = link.next;
-    return link?.value;
+    if (index >= this.size) return undefined;
+    const fromEnd = this.size - 1 - index;
+    let link = fromEnd < index ? this.last! : this.first!;
+    for (let left = Math.min(index, fromEnd); left > 0; left--) {
+      link = fromEnd < index ? link.previous! : link.next!;
+    }
+    return link.value;
   }
 
   toArray(): T[] {

@@ -1,3 +1,5 @@
+import { types } from 'node:util';
+
 const MAX_TEXT_LENGTH = 300;
 
 /** Masks the credentials in URLs and in `password=` pairs. */
@@ -20,6 +22,8 @@ export function describeValue(value: unknown): string {
   if (typeof value === 'string') return quote(value);
   if (typeof value === 'function') return 'a function';
   if (Array.isArray(value)) return 'an array';
+  if (types.isPromise(value)) return 'a promise';
+  if (types.isMap(value)) return 'a Map';
   return typeof value === 'object' && value !== null ? 'an object' : String(value);
 }
 
