@@ -1,0 +1,45 @@
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import fc from 'fast-check';
+import { runInThisContext } from 'node:vm';
+import { startFakeClock } from '../support/clock.js';
+import { scenarios } from './scenario.js';
+import { Simulation } from './simulation.js';
+
+const SCHEDULES = Number(process.env.POOL_SCHEDULES ?? 2000);
+const SEED = Number(process.env.POOL_SEED ?? 1);
+
+// Jest gives each test file a copy of `process`, which hears of no rejection.
+const realProcess: NodeJS.Process = runInThisContext('process');
+const { random } = Math;
+
+async function keepsItsPromises(scenario, scheduler) {
+  startFakeClock();
+  Math.random = () => scenario.jitter;
+  const simulation = new Simulation(scenario, scheduler);
+  const onRejection = (error) => simulation.referee.strayRejection(error);
+  realProcess.on('unhandledRejection', onRejection);
+  try {
+    await simulation.run();
+  } finally {
+    realProcess.off('unhandledRejection', onRejection);
+    Math.random = random;
+  }
+  expect(simulation.ledger.violations).toEqual([]);
+}
+
+describe(`in ${SCHEDULES} random schedules`, () => {
+  afterEach(() => void jest.useRealTimers());
+
+  it.each([
+    ['plain', false],
+    ['keyed', true],
+  ])(
+    'a %s pool keeps its eight promises after every step',
+    (_, keyed) =>
+      fc.assert(fc.asyncProperty(scenarios(keyed), fc.scheduler(), keepsItsPromises), {
+        numRuns: SCHEDULES / 2,
+        seed: SEED,
+      }),
+    30_000 + SCHEDULES * 50,
+  );
+});

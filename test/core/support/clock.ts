@@ -1,0 +1,46 @@
+import { afterEach, beforeEach, jest } from '@jest/globals';
+import { setImmediate as realImmediate } from 'node:timers/promises';
+
+export function startFakeClock() {
+  jest.useFakeTimers({ doNotFake: ['nextTick', 'queueMicrotask'] });
+}
+
+/** Gives each test of the calling file its own fake clock. */
+export function useFakeClock() {
+  beforeEach(startFakeClock);
+  afterEach(() => void jest.useRealTimers());
+}
+
+/** Lets everything happen that needs no time to pass. */
+export const settle = (): Promise<void> => realImmediate();
+
+/** Passes time in small steps, so that what one timer sets off can run before the next. */
+export async function advance(millis: number, stepMillis = Math.ceil(millis / 200)) {
+  await settle();
+  for (let left = millis; left > 0; left -= stepMillis) {
+    jest.advanceTimersByTime(Math.min(left, stepMillis));
+    await settle();
+  }
+}
+
+/** Records the fake timers started from now on. Call it again for each new fake clock. */
+export function watchTimers(onStart = () => {}) {
+  const { setTimeout: start, clearTimeout: clear } = globalThis;
+  const pending = new Set<NodeJS.Timeout>();
+  const watch = {
+    started: 0,
+    keepProcessAlive: () => [...pending].some((timer) => timer.hasRef()),
+  };
+  const watchedStart = (fire, millis) => {
+    const timer = start(() => (pending.delete(timer), fire()), millis);
+    pending.add(timer);
+    watch.started++;
+    onStart();
+    return timer;
+  };
+  const watchedClear = (timer) => (pending.delete(timer), clear(timer));
+  // The fake clock recognises its own functions by their properties.
+  globalThis.setTimeout = Object.assign(watchedStart, start);
+  globalThis.clearTimeout = Object.assign(watchedClear, clear);
+  return watch;
+}
