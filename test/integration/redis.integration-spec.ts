@@ -100,9 +100,13 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
     });
   });
 
-  it('closes the connections of a factory that has only create', async () => {
+  it('closes and replaces the connections of a factory that has only create', async () => {
     const pool = new GenericObjectPool({ create: () => new Redis(url) });
     cleanups.push(() => pool.close());
+    const killed = await pool.use((lent) => lent);
+
+    await other.client('KILL', 'ID', await idOf(killed));
+    await until(() => expect(killed.status).toBe('end'));
     const id = await pool.use(idOf);
     await pool.close();
     await until(async () => expect(await describeClient(id)).toBe(''));
