@@ -1,6 +1,7 @@
 import type { PooledObjectHooks } from '../interfaces/pooled-object-factory.interface.js';
-import { defaultsOf, readSettings, type Settings } from './read-settings.js';
+import { defaultsOf, readSettings, type Settings, type SettingTypes } from './read-settings.js';
 import { settingsOf } from './setting.decorator.js';
+import { isUnset } from './value-types.js';
 
 const TEST_SWITCHES = ['testOnCreate', 'testOnBorrow', 'testOnReturn', 'testWhileIdle'];
 
@@ -18,11 +19,11 @@ export function mergeConfig(
   faults: string[],
 ): Settings {
   const types = settingsOf(configClass.prototype);
-  const ownSettings = readSettings(types, own, faults, 'config');
+  const ownSettings = readLayer(types, own, faults, 'config');
   const merged = defaultsOf(configClass);
   for (const layer of [
-    readSettings(types, factory?.defaults, faults, 'factory.defaults'),
-    readSettings(types, inherited, faults, 'defaults'),
+    readLayer(types, factory?.defaults, faults, 'factory.defaults'),
+    readLayer(types, inherited, faults, 'defaults'),
     ownSettings,
   ]) {
     // Whoever sets testOnBorrow means every borrow or none, whatever window they inherited.
@@ -31,6 +32,15 @@ export function mergeConfig(
   }
   if (!factory?.validate) switchOffTests(merged, ownSettings, faults);
   return merged;
+}
+
+/** A faulty option becomes `NaN`, as a default in its place could look like a second fault. */
+function readLayer(types: SettingTypes, input: unknown, faults: string[], path: string): Settings {
+  const settings = readSettings(types, input, faults, path);
+  for (const [name, value] of Object.entries(input ?? {})) {
+    if (types.has(name) && !isUnset(value)) settings[name] ??= NaN;
+  }
+  return settings;
 }
 
 function switchOffTests(merged: Settings, own: Settings, faults: string[]): void {

@@ -62,7 +62,9 @@ function resolveKeyLimits(config: Settings, overrides: unknown, faults: string[]
     limits[name] = own[name] ?? own[`${name}PerKey`] ?? config[`${name}PerKey`];
   }
   limits.maxIdle ??= limits.maxTotal;
-  checkFits(limits, 'minIdle', ['maxTotal', 'maxIdle'], faults, `${path}.`);
+  const total = "the pool's maxTotal";
+  const sizes = { ...limits, [total]: config.maxTotal };
+  checkFits(sizes, 'minIdle', ['maxTotal', 'maxIdle', total], faults, `${path}.`);
   return Object.freeze(limits) as Resolved<KeyLimits>;
 }
 

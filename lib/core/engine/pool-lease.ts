@@ -24,10 +24,10 @@ export class PoolLease<T extends object> implements Lease<T> {
   private lastUseSite: CallSite | undefined = undefined;
   private ending: keyof typeof ENDINGS | undefined = undefined;
   private controller: AbortController | undefined = undefined;
-  private ownHandle: LeaseHandle<T> | undefined = undefined;
   // Truly private, so that logging a lease prints neither the pool nor the object's credentials.
   readonly #engine: PoolEngine<T>;
   readonly #entry: PoolEntry<T>;
+  #handle: LeaseHandle<T> | undefined = undefined;
 
   constructor(
     engine: PoolEngine<T>,
@@ -47,7 +47,7 @@ export class PoolLease<T extends object> implements Lease<T> {
   }
 
   get handle(): LeaseHandle<T> {
-    return (this.ownHandle ??= new LeaseHandle(this, this.#entry.object, this.#engine.factory));
+    return (this.#handle ??= new LeaseHandle(this, this.#entry.object, this.#engine.factory));
   }
 
   get signal(): AbortSignal {
@@ -141,7 +141,7 @@ export class PoolLease<T extends object> implements Lease<T> {
     this.#engine.inventory.unlist(entry);
     entry.partition.counters.leaseEnded();
     // An object that may still carry this holder's listeners must not reach the next.
-    if (this.ownHandle?.removeListeners() === false) entry.doom ??= 'invalid';
+    if (this.#handle?.removeListeners() === false) entry.doom ??= 'invalid';
     return true;
   }
 
