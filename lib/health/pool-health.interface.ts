@@ -1,0 +1,22 @@
+import type { Duration, PoolErrorCode } from '../core/index.js';
+
+export interface PoolHealthOptions {
+  /** The key to probe in a keyed pool. Without one, only the pool's counts are judged. */
+  key?: string;
+  /** How long the check may take. A probe that takes longer counts as down. Default: 1 s. */
+  timeoutMillis?: Duration;
+}
+
+export type PoolHealth = {
+  status: 'up' | 'down';
+  /** Why it is down. */
+  code?: PoolErrorCode;
+  /** Every slot is taken. A pool that is busy but moving is still up. */
+  saturated: boolean;
+  numActive: number;
+  numIdle: number;
+  numWaiters: number;
+};
+
+/** Keyed by pool name, as Terminus expects. */
+export type PoolHealthResult = Record<string, PoolHealth>;

@@ -1,0 +1,66 @@
+import { Injectable } from '@nestjs/common';
+import { readSettings, throwingFaults } from '../core/config/read-settings.js';
+import { matching, millis, type ValueType } from '../core/config/value-types.js';
+import type { PoolErrorCode } from '../core/index.js';
+import { startTimer } from '../core/utils/detached.js';
+import { PoolService } from '../module/pool.service.js';
+import type { AnyPool } from '../scope/pool-locator.js';
+import type { PoolHealth, PoolHealthOptions, PoolHealthResult } from './pool-health.interface.js';
+
+/** The default of Terminus's own checks, and of a Kubernetes probe. */
+const DEFAULT_TIMEOUT_MILLIS = 1000;
+
+const OPTION_TYPES = new Map<string, ValueType>([
+  ['key', matching('a string', (value) => typeof value === 'string')],
+  ['timeoutMillis', millis(1)],
+]);
+
+type Verdict = PoolErrorCode | undefined;
+
+/** Tells whether pools could serve, without borrowing and without queueing. Terminus is optional. */
+@Injectable()
+export class PoolHealthIndicator {
+  constructor(private readonly pools: PoolService) {}
+
+  /** Checks one pool, or without a name all of them. */
+  async check(name?: string, options?: PoolHealthOptions): Promise<PoolHealthResult> {
+    const { key, timeoutMillis = DEFAULT_TIMEOUT_MILLIS } = throwingFaults(name, (faults) =>
+      readSettings(OPTION_TYPES, options, faults),
+    ) as { key?: string; timeoutMillis?: number };
+    const pools = (name === undefined ? this.pools.names() : [name]).map((each) =>
+      this.pools.get(each),
+    );
+
+    let timer: NodeJS.Timeout | undefined;
+    const timeUp = new Promise<Verdict>((resolve) => {
+      timer = startTimer(() => resolve('POOL_TIMEOUT'), timeoutMillis, true);
+    });
+    const results = await Promise.all(
+      pools.map(async (pool) => {
+        const ownKey = pool.engine.isKeyed ? key : undefined;
+        const verdict = await Promise.race([examine(pool, ownKey), timeUp]);
+        return [pool.name, describe(pool, ownKey, verdict)] as const;
+      }),
+    ).finally(() => clearTimeout(timer));
+    return Object.fromEntries(results);
+  }
+}
+
+function examine({ engine }: AnyPool, key: string | undefined): Verdict | Promise<Verdict> {
+  if (engine.closed) return 'POOL_CLOSED';
+  if (!engine.isKeyed || key !== undefined) return engine.prober.probe(key);
+  // Probing some key would let one dead tenant take the whole service out.
+  return engine.prober.isStalled() ? 'POOL_EXHAUSTED' : undefined;
+}
+
+function describe({ engine }: AnyPool, key: string | undefined, code: Verdict): PoolHealth {
+  const { numActive, numIdle, numWaiters } = engine.inventory.stats(key);
+  return {
+    status: code ? 'down' : 'up',
+    ...(code && { code }),
+    saturated: engine.prober.isSaturated(key),
+    numActive,
+    numIdle,
+    numWaiters,
+  };
+}

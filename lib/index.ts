@@ -1,0 +1,12 @@
+export * from './core/index.js';
+export type * from './health/pool-health.interface.js';
+export * from './health/pool.health.js';
+export type * from './module/interfaces/pool-definition.interface.js';
+export type * from './module/interfaces/pool-module-options.interface.js';
+export * from './module/pool.service.js';
+export { getPoolToken, InjectPool, InjectPooled } from './module/pool.tokens.js';
+export * from './pool.module.js';
+export * from './scope/decorators/pooled.decorator.js';
+export * from './scope/decorators/use-pooled.decorator.js';
+export * from './scope/request/pooled.interceptor.js';
+export type * from './scope/use-pooled-options.interface.js';

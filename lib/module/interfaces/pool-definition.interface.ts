@@ -1,0 +1,37 @@
+import type { FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
+import type {
+  AbandonedConfig,
+  Flag,
+  GenericKeyedObjectPoolConfig,
+  GenericObjectPoolConfig,
+  KeyedPooledObjectFactory,
+  PooledObjectFactory,
+} from '../../core/index.js';
+
+// oxlint-disable-next-line typescript/no-explicit-any -- one list holds the pools of many types
+export type AnyPoolFactory = PooledObjectFactory<any> | KeyedPooledObjectFactory<any>;
+
+/** How to make one pool. */
+export interface PoolSettings {
+  /** An object, or an injectable class that Nest makes. */
+  factory: AnyPoolFactory | Type<AnyPoolFactory>;
+  config?: GenericObjectPoolConfig | GenericKeyedObjectPoolConfig;
+  /** `null` declines the app's defaults. */
+  abandoned?: AbandonedConfig | null;
+  /** Keep separate objects for each key. Default: `false`, unless the factory needs a key. */
+  keyed?: Flag;
+  /** Stop start-up if the first objects cannot be made. Default: `true`. */
+  failFast?: Flag;
+}
+
+export interface PoolDefinition extends PoolSettings {
+  /** Unique in the app. Default: `'default'`. */
+  name?: string;
+  /** The modules that export what a factory class injects. */
+  imports?: ModuleMetadata['imports'];
+}
+
+export interface AsyncPoolDefinition extends Pick<PoolDefinition, 'name' | 'imports'> {
+  inject?: FactoryProvider['inject'];
+  useFactory: FactoryProvider<PoolSettings>['useFactory'];
+}

@@ -1,0 +1,46 @@
+import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
+import { APP_FILTER, ModuleRef } from '@nestjs/core';
+import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
+import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import { PoolUnavailableFilter } from '../scope/request/pool-unavailable.filter.js';
+import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
+import { makeFactory } from './pool-feature.module.js';
+import { PoolExplorer } from './pool.explorer.js';
+import { PoolLifecycle } from './pool.lifecycle.js';
+import { PoolRegistry } from './pool.registry.js';
+import { PoolService } from './pool.service.js';
+import { checkDefinitions, readModuleOptions } from './read-options.js';
+
+const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
+  new ConfigurableModuleBuilder<PoolModuleOptions>({ moduleName: 'Pool' })
+    .setFactoryMethodName('createPoolOptions')
+    .build();
+
+async function createRegistry(options: PoolModuleOptions | undefined, moduleRef: ModuleRef) {
+  const settings = readModuleOptions(options);
+  const { pools = [] } = settings;
+  const registry = new PoolRegistry(settings);
+  checkDefinitions(pools);
+  for (const pool of pools) {
+    registry.add(pool.name ?? DEFAULT_POOL_NAME, pool, await makeFactory(pool, moduleRef));
+  }
+  return registry;
+}
+
+/** What an app has once: the registry, and the hooks that start and stop its pools. */
+@Global()
+@Module({
+  providers: [
+    {
+      provide: POOL_LOCATOR,
+      inject: [MODULE_OPTIONS_TOKEN, ModuleRef],
+      useFactory: createRegistry,
+    },
+    { provide: APP_FILTER, useClass: PoolUnavailableFilter },
+    PoolExplorer,
+    PoolLifecycle,
+    PoolService,
+  ],
+  exports: [POOL_LOCATOR, PoolService],
+})
+export class PoolCoreModule extends ConfigurableModuleClass {}

@@ -1,0 +1,75 @@
+import { type DynamicModule, Module, type Provider } from '@nestjs/common';
+import { ModuleRef } from '@nestjs/core';
+import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
+import { currentHandle } from '../scope/current-handle.js';
+import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import type {
+  AnyPoolFactory,
+  AsyncPoolDefinition,
+  PoolDefinition,
+  PoolSettings,
+} from './interfaces/pool-definition.interface.js';
+import type { PoolRegistry } from './pool.registry.js';
+import { getFactoryToken, getHandleToken, getPoolToken } from './pool.tokens.js';
+import { checkAsyncDefinition } from './read-options.js';
+
+const POOL_SETTINGS = Symbol('pool settings');
+
+/** For settings that arrive too late to make their factory class a provider. */
+export async function makeFactory(settings: PoolSettings | undefined, moduleRef: ModuleRef) {
+  const factory = settings?.factory;
+  return typeof factory === 'function' ? moduleRef.create(factory) : (factory as AnyPoolFactory);
+}
+
+/** One pool. Each has a module of its own, where a second of the same name cannot replace it unseen. */
+@Module({})
+export class PoolFeatureModule {
+  static register(definition: PoolDefinition): DynamicModule {
+    const { name = DEFAULT_POOL_NAME, factory } = definition;
+    const provide = getFactoryToken(name);
+    return featureModule(name, definition, [
+      { provide: POOL_SETTINGS, useValue: definition },
+      typeof factory === 'function'
+        ? { provide, useClass: factory }
+        : { provide, useFactory: () => factory },
+    ]);
+  }
+
+  static registerAsync(definition: AsyncPoolDefinition): DynamicModule {
+    const { name = DEFAULT_POOL_NAME, inject, useFactory } = definition;
+    checkAsyncDefinition(name, definition);
+    return featureModule(name, definition, [
+      { provide: POOL_SETTINGS, inject, useFactory },
+      {
+        provide: getFactoryToken(name),
+        inject: [POOL_SETTINGS, ModuleRef],
+        useFactory: makeFactory,
+      },
+    ]);
+  }
+}
+
+function featureModule(
+  name: string,
+  { imports }: Pick<PoolDefinition, 'imports'>,
+  providers: Provider[],
+): DynamicModule {
+  const pool = getPoolToken(name);
+  const handle = getHandleToken(name);
+  return {
+    module: PoolFeatureModule,
+    global: true,
+    imports,
+    providers: [
+      ...providers,
+      {
+        provide: pool,
+        inject: [POOL_LOCATOR, POOL_SETTINGS, getFactoryToken(name)],
+        useFactory: (registry: PoolRegistry, settings: PoolSettings, factory: AnyPoolFactory) =>
+          registry.add(name, settings, factory),
+      },
+      { provide: handle, inject: [pool], useFactory: currentHandle },
+    ],
+    exports: [pool, handle],
+  };
+}

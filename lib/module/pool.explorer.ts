@@ -1,0 +1,63 @@
+import { Inject, Injectable, type Type } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { PoolConfigError } from '../core/index.js';
+import { describePool } from '../core/utils/text.js';
+import { attachToHandlers, usesPools } from '../scope/decorators/attach.js';
+import { checkClass } from '../scope/decorators/check-class.js';
+import { classUsesOf } from '../scope/decorators/pooled-method.js';
+import { POOL_LOCATOR, type PoolUser } from '../scope/pool-locator.js';
+import { PooledInterceptor } from '../scope/request/pooled.interceptor.js';
+import { PoolRegistry } from './pool.registry.js';
+
+/** Finds the classes that have pool decorators, so that a mistake stops start-up and not a request. */
+@Injectable()
+export class PoolExplorer {
+  constructor(
+    @Inject(POOL_LOCATOR) private readonly registry: PoolRegistry,
+    private readonly modules: ModulesContainer,
+  ) {
+    // A base class's decorator has not seen the handlers of its heirs. Nest has already made its
+    // interceptors by now, but has not yet read the routes.
+    for (const { type } of this.users()) {
+      if (classUsesOf(type).length > 0) attachToHandlers(type, new PooledInterceptor());
+    }
+  }
+
+  /** Nest injects no property into what `useFactory` and `useValue` provide. */
+  supplyLocator(): void {
+    for (const { instance } of this.users()) {
+      if (instance && !instance[POOL_LOCATOR]) Reflect.set(instance, POOL_LOCATOR, this.registry);
+    }
+  }
+
+  checkDecorators(): void {
+    const { registry } = this;
+    const faults: string[] = [];
+    for (const type of new Set(this.users().map((user) => user.type))) {
+      const found = checkClass(type, ({ name, key }, user) => {
+        if (!registry.has(name))
+          throw registry.notFound(name, `is used by ${user}, but is not registered`);
+        if (key !== undefined && !registry.get(name).engine.isKeyed) {
+          faults.push(`${describePool(name)} is not keyed, but ${user} gives it a key`);
+        }
+      });
+      faults.push(...found);
+    }
+    if (faults.length > 0) throw new PoolConfigError(undefined, faults);
+  }
+
+  private users(): { type: Type; instance: PoolUser | undefined }[] {
+    return [...this.modules.values()]
+      .flatMap(({ providers, controllers, injectables, middlewares }) =>
+        [providers, controllers, injectables, middlewares].flatMap((all) => [...all.values()]),
+      )
+      .flatMap(({ instance, metatype }: { instance: unknown; metatype: unknown }) => {
+        const made = typeof instance === 'object' && instance ? instance : undefined;
+        const prototype = (made ? Object.getPrototypeOf(made) : (metatype as Type)?.prototype) as
+          object | undefined;
+        return prototype && usesPools(prototype)
+          ? [{ type: prototype.constructor as Type, instance: made }]
+          : [];
+      });
+  }
+}

@@ -1,0 +1,116 @@
+import {
+  GenericKeyedObjectPool,
+  GenericObjectPool,
+  type KeyedPooledObjectFactory,
+  PoolConfigError,
+  type PooledObjectFactory,
+  PoolError,
+} from '../core/index.js';
+import { allFinished } from '../core/utils/promises.js';
+import { describeError, describePool, quote } from '../core/utils/text.js';
+import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
+import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
+import { logBackgroundErrors, logger, nestLogWriter } from './pool-log.js';
+import { type AppSettings, readPoolSwitches } from './read-options.js';
+
+type Pool = GenericObjectPool<object> | GenericKeyedObjectPool<object>;
+
+function needsKey(factory: unknown): boolean {
+  return (factory as { keyed?: boolean } | undefined)?.keyed === true;
+}
+
+/** The pools of one app. */
+export class PoolRegistry implements PoolLocator {
+  readonly shutdownTimeoutMillis: number;
+  // Truly private, so that logging a provider, which has the registry, prints no settings.
+  readonly #defaults: AppSettings['defaults'];
+  readonly #pools = new Map<string, { pool: Pool; failFast: boolean }>();
+
+  constructor({ defaults, shutdownTimeoutMillis }: AppSettings) {
+    this.shutdownTimeoutMillis = shutdownTimeoutMillis;
+    this.#defaults = defaults;
+  }
+
+  /** `factory` is what `settings.factory` became, or what a test has put in its place. */
+  add(name: string, settings: PoolSettings, factory: AnyPoolFactory): AnyPool {
+    const faults = this.#pools.has(name) ? ['Another pool in this app has the same name'] : [];
+    const switches = readPoolSwitches(settings, faults);
+    const keyed = switches.keyed ?? (needsKey(factory) || needsKey(settings?.factory));
+    let pool: Pool | undefined;
+    try {
+      pool = this.build(name, settings ?? {}, factory, keyed);
+    } catch (error) {
+      if (!(error instanceof PoolConfigError)) throw error;
+      faults.push(...error.faults);
+    }
+    if (!pool || faults.length > 0) {
+      // The app will not start, so no shutdown hook will stop the others from topping up.
+      void Promise.all([pool?.close(), this.closeAll()]);
+      throw new PoolConfigError(name, faults);
+    }
+    logBackgroundErrors(pool);
+    this.#pools.set(name, { pool, failFast: switches.failFast ?? true });
+    return pool;
+  }
+
+  has(name: string): boolean {
+    return this.#pools.has(name);
+  }
+
+  get(name: string): AnyPool {
+    const registered = this.#pools.get(name);
+    if (registered) return registered.pool;
+    throw this.notFound(name, 'is not registered');
+  }
+
+  notFound(name: string, problem: string): PoolError {
+    const known = this.names().map(quote).join(', ') || 'none';
+    return new PoolError(
+      'POOL_NOT_FOUND',
+      name,
+      `${describePool(String(name))} ${problem}. The app's pools are: ${known}. ` +
+        'Register one with PoolModule.forFeature().',
+    );
+  }
+
+  names(): string[] {
+    return [...this.#pools.keys()];
+  }
+
+  /** Makes every pool's first objects. */
+  warmUp(): Promise<void> {
+    return allFinished(
+      [...this.#pools.values()].map(({ pool, failFast }) =>
+        pool.preparePool().catch((error: unknown) => {
+          if (failFast) throw error;
+          logger.warn(`Starting without the first objects: ${describeError(error)}`);
+        }),
+      ),
+    );
+  }
+
+  async closeAll(): Promise<void> {
+    const timeoutMillis = this.shutdownTimeoutMillis;
+    await Promise.all([...this.#pools.values()].map(({ pool }) => pool.close({ timeoutMillis })));
+  }
+
+  private build(
+    name: string,
+    settings: PoolSettings,
+    factory: AnyPoolFactory,
+    keyed: boolean,
+  ): Pool {
+    const { config, keyedConfig, abandoned: shared } = this.#defaults ?? {};
+    const abandoned = Object.assign({}, shared, { logWriter: shared?.logWriter ?? nestLogWriter });
+    const rest = [settings.config, settings.abandoned] as const;
+    return keyed
+      ? new GenericKeyedObjectPool(factory as KeyedPooledObjectFactory<object>, ...rest, {
+          name,
+          defaults: { config: keyedConfig, abandoned },
+        })
+      : new GenericObjectPool(factory as PooledObjectFactory<object>, ...rest, {
+          name,
+          defaults: { config, abandoned },
+        });
+  }
+}

@@ -1,0 +1,65 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
+import {
+  type BaseGenericObjectPool,
+  type GenericObjectPool,
+  PoolConfigError,
+} from '../core/index.js';
+import { readPoolUse } from '../scope/call/pool-use.js';
+import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import { Invocation } from '../scope/results/invocation.js';
+import { currentScope, innermostHolding, noScopeError } from '../scope/scope.js';
+import type { UsePooledOptions } from '../scope/use-pooled-options.interface.js';
+import type { PoolRegistry } from './pool.registry.js';
+
+export interface RunOptions extends UsePooledOptions {
+  /** Names the block in errors and leak reports. */
+  holder?: string;
+}
+
+/** The app's pools, and what `@UsePooled()` does, for a block narrower than a method. */
+@Injectable()
+export class PoolService {
+  private readonly registry: PoolRegistry;
+
+  constructor(@Inject(POOL_LOCATOR) registry: unknown) {
+    this.registry = registry as PoolRegistry;
+  }
+
+  /** Gives `work` a handle. It joins, holds and returns the lease as a `@UsePooled()` method does. */
+  // oxlint-disable-next-line typescript/no-explicit-any -- a name cannot tell the object's type
+  async run<T extends object = any, Result = unknown>(
+    name: string,
+    work: (handle: T) => Result | PromiseLike<Result>,
+    { holder: label = 'PoolService.run', ...options }: RunOptions = {},
+  ): Promise<Result> {
+    const { registry } = this;
+    const use = readPoolUse(name, options);
+    if (use.key !== undefined && !registry.get(name).engine.isKeyed) {
+      throw new PoolConfigError(name, ['run() gives a key, but the pool is not keyed']);
+    }
+    const plan = { label, uses: [use] };
+    const invoke = ([handle]: object[]) => work(handle as T);
+    const invocation = new Invocation(plan, registry, currentScope(), false, [], invoke);
+    return (await invocation.asPromise()) as Result;
+  }
+
+  /** The pool itself. Throws `POOL_NOT_FOUND` for a name that is not registered. */
+  get<Pool extends BaseGenericObjectPool<object, unknown> = GenericObjectPool<object>>(
+    name: string = DEFAULT_POOL_NAME,
+  ): Pool {
+    return this.registry.get(name) as Pool;
+  }
+
+  names(): string[] {
+    return this.registry.names();
+  }
+
+  /** Aborts if the running call's lease is revoked, or if nobody awaits its request any more. */
+  signal(name: string = DEFAULT_POOL_NAME): AbortSignal {
+    const pool = this.registry.get(name);
+    const holding = innermostHolding(currentScope(), pool);
+    if (!holding) throw noScopeError(pool, 'PoolService.signal() was called');
+    return holding.signal;
+  }
+}

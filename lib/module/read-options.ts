@@ -1,0 +1,76 @@
+import { DEFAULT_CLOSE_TIMEOUT_MILLIS } from '../core/base-generic-object-pool.js';
+import { waitLimit } from '../core/config/base-object-pool.config.js';
+import { readSettings, throwingFaults } from '../core/config/read-settings.js';
+import { describeFault, settingsOf } from '../core/config/setting.decorator.js';
+import { callback, flag, matching, record, type ValueType } from '../core/config/value-types.js';
+import {
+  AbandonedConfig,
+  GenericKeyedObjectPoolConfig,
+  GenericObjectPoolConfig,
+} from '../core/index.js';
+import type { AsyncPoolDefinition, PoolSettings } from './interfaces/pool-definition.interface.js';
+import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
+
+/** The pool checks these, together with the rest of its settings. */
+const checkedLater = matching('anything', () => true);
+const list = matching('an array', Array.isArray);
+const text = matching('a string', (value) => typeof value === 'string');
+const types = (table: Record<string, ValueType>) => new Map(Object.entries(table));
+
+const MODULE_OPTIONS = types({ defaults: record, pools: list, shutdownTimeoutMillis: waitLimit });
+const DEFAULTS = {
+  config: GenericObjectPoolConfig,
+  keyedConfig: GenericKeyedObjectPoolConfig,
+  abandoned: AbandonedConfig,
+};
+const DEFAULT_GROUPS = types({ config: record, keyedConfig: record, abandoned: record });
+const POOL_SETTINGS = types({
+  name: text,
+  imports: list,
+  factory: checkedLater,
+  config: checkedLater,
+  abandoned: checkedLater,
+  keyed: flag,
+  failFast: flag,
+});
+const ASYNC_DEFINITION = types({ name: text, imports: list, inject: list, useFactory: callback });
+
+export interface AppSettings extends Omit<PoolModuleOptions, 'shutdownTimeoutMillis'> {
+  shutdownTimeoutMillis: number;
+}
+
+/** Checks the defaults too, as there may be no pool yet that would. */
+export function readModuleOptions(options: PoolModuleOptions | undefined): AppSettings {
+  return throwingFaults(undefined, (faults) => {
+    const settings = readSettings(MODULE_OPTIONS, options, faults);
+    const groups = readSettings(DEFAULT_GROUPS, settings.defaults, faults, 'defaults');
+    for (const [name, { prototype }] of Object.entries(DEFAULTS)) {
+      readSettings(settingsOf(prototype), groups[name], faults, `defaults.${name}`);
+    }
+    return { shutdownTimeoutMillis: DEFAULT_CLOSE_TIMEOUT_MILLIS, ...settings };
+  });
+}
+
+export function readPoolSwitches(settings: PoolSettings, faults: string[]) {
+  return readSettings(POOL_SETTINGS, settings, faults) as { keyed?: boolean; failFast?: boolean };
+}
+
+export function checkAsyncDefinition(name: string, definition: AsyncPoolDefinition): void {
+  throwingFaults(name, (faults) => {
+    readSettings(ASYNC_DEFINITION, definition, faults);
+    if (!definition.useFactory) faults.push(describeFault('useFactory', undefined, callback));
+  });
+}
+
+export function checkDefinitions(definitions: unknown): void {
+  throwingFaults(undefined, (faults) => {
+    if (!Array.isArray(definitions)) return faults.push(describeFault('pools', definitions, list));
+    definitions.forEach((definition: { name?: unknown }, index) => {
+      const at = `pools[${index}]`;
+      if (!record.parse(definition)) faults.push(describeFault(at, definition, record));
+      else if (!text.parse(definition.name ?? 'default')) {
+        faults.push(describeFault(`${at}.name`, definition.name, { ...text, allowed: 'a name' }));
+      }
+    });
+  });
+}

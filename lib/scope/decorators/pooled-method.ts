@@ -1,0 +1,97 @@
+import type { Type } from '@nestjs/common';
+import {
+  METHOD_METADATA,
+  RESPONSE_PASSTHROUGH_METADATA,
+  ROUTE_ARGS_METADATA,
+} from '@nestjs/common/constants.js';
+import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
+import type { CallPlan, PoolUse } from '../call/pool-use.js';
+
+/** On a prototype, for one method: its `PooledMethod`. A wrapper carries it too. */
+export const POOLED_METHOD = 'nestjs-pool:method';
+/** On a class: the `PoolUse`s that its handlers share. */
+export const CLASS_USES = 'nestjs-pool:class-uses';
+
+/** What marks a handler in Nest's packages. All but the first are optional, so cannot be imported. */
+const HANDLER_MARKS = [
+  METHOD_METADATA,
+  'microservices:pattern',
+  'websockets:message_mapping',
+  'graphql:resolver_type',
+  'graphql:resolve_property',
+  'graphql:resolve_reference',
+];
+
+export interface MethodPlan extends CallPlan {
+  /** Which argument gets the handle of which use. `use` is -1 when the method has no such use. */
+  readonly params: readonly { name: string; index: number; use: number }[];
+}
+
+export function isHandler(method: unknown): boolean {
+  return (
+    typeof method === 'function' && HANDLER_MARKS.some((key) => Reflect.hasMetadata(key, method))
+  );
+}
+
+export function classUsesOf(type: object): PoolUse[] {
+  return (Reflect.getMetadata(CLASS_USES, type) as PoolUse[] | undefined) ?? [];
+}
+
+/** A later use of a pool replaces an earlier one. */
+export function mergeUses(...uses: PoolUse[]): PoolUse[] {
+  const byName = new Map(uses.map((use) => [use.name, use]));
+  return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+}
+
+function repliesItself(type: Type, name: string | symbol): boolean {
+  // The keys are "<type>:<index>".
+  const params = Object.keys(
+    (Reflect.getMetadata(ROUTE_ARGS_METADATA, type, name) as object) ?? {},
+  );
+  const replying = [RouteParamtypes.RESPONSE, RouteParamtypes.NEXT].map(String);
+  return (
+    params.some((param) => replying.includes(param.split(':')[0]!)) &&
+    !Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, type, name)
+  );
+}
+
+/** What the decorators on one method have asked for. */
+export class PooledMethod {
+  readonly uses: PoolUse[] = [];
+  readonly params: { name: string; index: number }[] = [];
+  isWrapped = false;
+  private readonly plans = new WeakMap<object, MethodPlan>();
+
+  private constructor(private readonly name: string | symbol) {}
+
+  static find(prototype: object, name: string | symbol): PooledMethod | undefined {
+    return Reflect.getOwnMetadata(POOLED_METHOD, prototype, name) as PooledMethod | undefined;
+  }
+
+  static of(prototype: object, name: string | symbol): PooledMethod {
+    const method = PooledMethod.find(prototype, name) ?? new PooledMethod(name);
+    Reflect.defineMetadata(POOLED_METHOD, method, prototype, name);
+    return method;
+  }
+
+  /** Each class that inherits the method may add pools of its own. */
+  planFor(type: Type): MethodPlan {
+    let plan = this.plans.get(type);
+    if (!plan) this.plans.set(type, (plan = this.makePlan(type)));
+    return plan;
+  }
+
+  private makePlan(type: Type): MethodPlan {
+    const shared = isHandler(Reflect.get(type.prototype, this.name)) ? classUsesOf(type) : [];
+    const uses = mergeUses(...shared, ...this.uses);
+    return {
+      label: `${type.name}.${String(this.name)}`,
+      uses,
+      repliesItself: repliesItself(type, this.name),
+      params: this.params.map((param) => ({
+        ...param,
+        use: uses.findIndex(({ name }) => name === param.name),
+      })),
+    };
+  }
+}

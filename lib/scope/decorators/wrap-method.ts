@@ -1,0 +1,61 @@
+import { types } from 'node:util';
+import type { Type } from '@nestjs/common';
+import { Observable } from 'rxjs';
+import { PoolError } from '../../core/index.js';
+import { POOL_LOCATOR, type PoolLocator, type PoolUser } from '../pool-locator.js';
+import { Invocation } from '../results/invocation.js';
+import { currentScope, type Scope } from '../scope.js';
+import { POOLED_METHOD, type PooledMethod } from './pooled-method.js';
+
+export type Method = (this: unknown, ...args: unknown[]) => unknown;
+
+/** The wrapper must return before a borrow that waits lets it see the method's result. */
+function declaredForm(original: Method, returnType: unknown) {
+  if (types.isGeneratorFunction(original)) return 'asGenerator';
+  if (types.isAsyncFunction(original) || returnType === Promise) return 'asPromise';
+  return returnType === Observable ? 'asObservable' : 'asWhatItReturns';
+}
+
+function missingLocator(label: string): PoolLocator {
+  return {
+    get(name) {
+      throw new PoolError(
+        'NO_POOL_SCOPE',
+        name,
+        `${label}() has @UsePooled(), but Nest did not make its object, so it cannot find the pools. ` +
+          "Make the class a provider. In a unit test, use withPooled() from 'nestjs-pool/testing'.",
+      );
+    },
+  };
+}
+
+/** Whether this is the call that the interceptor is waiting for. Others may have wrapped it since. */
+function isAwaitedHandler(scope: Scope, wrapper: Method, method: PooledMethod): boolean {
+  if (scope !== scope.request) return false;
+  const handler = scope.request.context.getHandler();
+  return handler === wrapper || Reflect.getMetadata(POOLED_METHOD, handler) === method;
+}
+
+/** Returns a function that borrows around `original`, and that other decorators take for it. */
+export function wrapMethod(original: Method, method: PooledMethod, returnType: unknown): Method {
+  const form = declaredForm(original, returnType);
+
+  function wrapper(this: unknown, ...args: unknown[]): unknown {
+    const self = this as PoolUser | undefined;
+    const plan = method.planFor((self?.constructor ?? Object) as Type);
+    const scope = currentScope();
+    const locator = self?.[POOL_LOCATOR] ?? scope.locator ?? missingLocator(plan.label);
+    const isHandler = isAwaitedHandler(scope, wrapper, method);
+    return new Invocation(plan, locator, scope, isHandler, args, (handles) => {
+      for (const { index, use } of plan.params) args[index] = handles[use];
+      return original.apply(self, args);
+    })[form]();
+  }
+
+  // Without the metadata a route loses its guards, and without the name Swagger loses its body.
+  for (const key of Reflect.getOwnMetadataKeys(original)) {
+    Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+  }
+  Reflect.defineMetadata(POOLED_METHOD, method, wrapper);
+  return Object.defineProperty(wrapper, 'name', { value: original.name });
+}

@@ -1,0 +1,40 @@
+import { Injectable } from '@nestjs/common';
+import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
+import { Observable } from 'rxjs';
+import { currentScope, scopes } from '../scope.js';
+import { RequestScope } from './request-scope.js';
+import { isUnavailable, UnavailableReporter } from './unavailable.js';
+
+/**
+ * Opens the request's scope: it names the holder, notices when nobody awaits the answer any more, and
+ * turns pool errors into HTTP ones. It borrows nothing. `@UsePooled()` applies it.
+ */
+@Injectable()
+export class PooledInterceptor implements NestInterceptor {
+  private readonly reporter = new UnavailableReporter();
+
+  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+    return new Observable((subscriber) => {
+      const request = new RequestScope(context, currentScope());
+      let isAnswered = false;
+      // In Nest 11, an observable that the handler returns runs where it is subscribed to.
+      const subscription = scopes.run(request, () =>
+        next.handle().subscribe({
+          next: (value) => {
+            isAnswered = true;
+            subscriber.next(value);
+          },
+          error: (error: unknown) => {
+            const isOurs = request.response && isUnavailable(error);
+            subscriber.error(isOurs ? this.reporter.report(error, context) : error);
+          },
+          complete: () => subscriber.complete(),
+        }),
+      );
+      return () => {
+        subscription.unsubscribe();
+        if (!isAnswered) request.giveUp();
+      };
+    });
+  }
+}

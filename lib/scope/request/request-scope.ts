@@ -1,0 +1,75 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { type ExecutionContext, HttpException } from '@nestjs/common';
+import type { Holding } from '../call/holding.js';
+import type { PoolLocator } from '../pool-locator.js';
+import type { Scope } from '../scope.js';
+import { HttpResponse, rawOf } from './http-response.js';
+
+/** The status that nginx gave this case. Nest does not log an `HttpException`. */
+const CLIENT_CLOSED_REQUEST = 499;
+
+/** Express has `route`, and Fastify `routeOptions`. */
+type RoutedRequest = IncomingMessage & { route?: { path: string }; routeOptions?: { url: string } };
+
+function nobodyWaiting(): HttpException {
+  return new HttpException('The request ended before its work did', CLIENT_CLOSED_REQUEST);
+}
+
+/** The scope that the interceptor opens. It knows whether anyone still awaits the answer. */
+export class RequestScope implements Scope {
+  readonly holdings: readonly Holding[];
+  readonly locator: PoolLocator | undefined;
+  readonly request = this;
+  /** As in `GET /orders/:id`. The pattern, since the URL may hold secrets. */
+  readonly route: string | undefined = undefined;
+  readonly response: HttpResponse | undefined = undefined;
+  /** An interceptor stopped waiting for the handler. */
+  private isGivenUp = false;
+  private listeners: ((reason: unknown) => void)[] | undefined = undefined;
+
+  constructor(
+    readonly context: ExecutionContext,
+    outer: Scope,
+  ) {
+    this.holdings = outer.holdings;
+    this.locator = outer.locator;
+    if (context.getType() !== 'http') return;
+    const [request, response] = context.getArgs<[RoutedRequest, ServerResponse]>();
+    this.route = `${request.method} ${request.route?.path ?? request.routeOptions?.url}`;
+    this.response = new HttpResponse(rawOf(request), rawOf(response));
+  }
+
+  private get isOver(): boolean {
+    return this.isGivenUp || !!this.response?.isClosed;
+  }
+
+  assertAwaited(): void {
+    if (this.isOver) throw nobodyWaiting();
+  }
+
+  giveUp(): void {
+    this.isGivenUp = true;
+    this.tellListeners();
+  }
+
+  /** Calls `listener` once nothing more can reach the client. */
+  whenOver(listener: (reason: unknown) => void): void {
+    if (this.isOver) return listener(nobodyWaiting());
+    if (!this.listeners) this.response?.onceClosed(() => this.tellListeners());
+    (this.listeners ??= []).push(listener);
+  }
+
+  /** Calls `listener` if the client leaves or an interceptor stops waiting. */
+  whenCutShort(listener: (reason: unknown) => void): void {
+    this.whenOver((reason) => {
+      if (this.isGivenUp || !this.response?.isComplete) listener(reason);
+    });
+  }
+
+  private tellListeners(): void {
+    const listeners = this.listeners?.splice(0);
+    if (!listeners?.length) return;
+    const reason = nobodyWaiting();
+    for (const listener of listeners) listener(reason);
+  }
+}

@@ -1,0 +1,51 @@
+import type { Readable } from 'node:stream';
+import { StreamableFile } from '@nestjs/common';
+import { isObservable, type Observable } from 'rxjs';
+import { handleBehind } from '../../core/handle/lease-handle.js';
+import { isAsyncIterable } from '../../core/handle/watch-chunks.js';
+import type { PooledCall } from '../call/pooled-call.js';
+import { FollowedIterator } from './follow-iterator.js';
+import { followObservable } from './follow-observable.js';
+import { followStream, followWebStream } from './follow-stream.js';
+
+/** Not `instanceof`, as many libraries bring their own copy of the stream classes. */
+function isReadable(value: object): value is Readable {
+  const { pipe, read } = value as Partial<Readable>;
+  return typeof pipe === 'function' && typeof read === 'function';
+}
+
+/** Leaves alone an iterable with methods of its own, such as a cursor: a stand-in would lose them. */
+function iteratorOf(value: AsyncIterable<unknown>): AsyncIterator<unknown> | undefined {
+  if (!('next' in value)) {
+    const isBare = Object.hasOwn(value, Symbol.asyncIterator) && Object.keys(value).length === 0;
+    return isBare ? value[Symbol.asyncIterator]() : undefined;
+  }
+  const iterator: object = value[Symbol.asyncIterator]();
+  return iterator === value ? (iterator as AsyncIterator<unknown>) : undefined;
+}
+
+function streamOf(result: object): object | null {
+  if (result instanceof StreamableFile) return result.getStream();
+  return Reflect.get(result, Symbol.toStringTag) === 'Response'
+    ? (result as Response).body
+    : result;
+}
+
+/** Has the call linger if its result works on after the method. Returns what the caller gets. */
+export function followResult(
+  call: PooledCall,
+  result: unknown,
+  again: () => Observable<unknown>,
+): unknown {
+  if (typeof result !== 'object' || result === null || handleBehind(result)) return result;
+  if (isObservable(result)) return followObservable(call, result, again());
+  const stream = streamOf(result);
+  if (!isAsyncIterable(stream)) return result;
+  if (isReadable(stream)) followStream(call, stream);
+  else if (stream instanceof ReadableStream) followWebStream(call, stream);
+  else {
+    const iterator = iteratorOf(stream);
+    if (iterator) return new FollowedIterator(call, iterator);
+  }
+  return result;
+}

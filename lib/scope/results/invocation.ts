@@ -1,0 +1,91 @@
+import { isObservable, Observable, of, type Subscriber } from 'rxjs';
+import { isThenable } from '../../core/utils/promises.js';
+import type { CallPlan } from '../call/pool-use.js';
+import { PooledCall, type Work } from '../call/pooled-call.js';
+import type { PoolLocator } from '../pool-locator.js';
+import { currentScope, NO_SCOPE, type Scope } from '../scope.js';
+import { anyKindOfResult } from './any-kind-of-result.js';
+import { FollowedIterator } from './follow-iterator.js';
+import { followResult } from './follow-result.js';
+
+/** Rejects only a promise whose subscriber has left, so nobody sees it. */
+const UNSUBSCRIBED = new Error('Unsubscribed');
+
+/** A function with its arguments, to be run with leases and returned in the form it was declared. */
+export class Invocation implements Work {
+  private returnedPromise = false;
+
+  constructor(
+    private readonly plan: CallPlan,
+    private readonly locator: PoolLocator,
+    private readonly scope: Scope,
+    private readonly isHandler: boolean,
+    readonly args: unknown[],
+    private readonly invoke: (handles: object[]) => unknown,
+  ) {}
+
+  asPromise(): Promise<unknown> {
+    return Promise.resolve(this.newCall().run());
+  }
+
+  /** Borrows for each subscription, and not before. */
+  asObservable(): Observable<unknown> {
+    return new Observable((subscriber) => {
+      const call = this.newCall();
+      return subscribeTo(call, call.run(), subscriber);
+    });
+  }
+
+  /** Borrows at the first step, and not before. */
+  async *asGenerator(): AsyncGenerator<unknown> {
+    return yield* (await this.asPromise()) as AsyncIterable<unknown>;
+  }
+
+  /**
+   * For a method whose declaration does not tell what it returns. If its borrow has to wait, only the
+   * caller knows what it expects, so it gets a promise that can also be subscribed to and iterated.
+   */
+  asWhatItReturns(): unknown {
+    const call = this.newCall();
+    const outcome = call.run();
+    if (this.returnedPromise || outcome instanceof FollowedIterator) return outcome;
+    if (isObservable(outcome)) return outcome;
+    const promise = Promise.resolve(outcome);
+    let isFirst = true;
+    const asObservable = new Observable((subscriber) => {
+      if (!isFirst) return this.asObservable().subscribe(subscriber);
+      isFirst = false;
+      return subscribeTo(call, promise, subscriber);
+    });
+    return anyKindOfResult(promise, asObservable);
+  }
+
+  perform(handles: object[]): unknown {
+    const result = this.invoke(handles);
+    this.returnedPromise = isThenable(result);
+    return result;
+  }
+
+  follow(call: PooledCall, result: unknown): unknown {
+    const followed = followResult(call, result, () => this.asObservable());
+    const isReplying = this.plan.repliesItself && this.isHandler && call.request?.response;
+    // The call is cancelled when the response closes.
+    if (isReplying && call.isRunning) call.linger(() => void call.end());
+    return followed;
+  }
+
+  private newCall(): PooledCall {
+    // Lazy work that was made outside any scope joins the one that starts it.
+    const outer = this.scope === NO_SCOPE ? currentScope() : this.scope;
+    return new PooledCall(this.plan, this.locator, outer, this.isHandler, this);
+  }
+}
+
+function subscribeTo(call: PooledCall, outcome: unknown, subscriber: Subscriber<unknown>) {
+  const forward = (result: unknown) => {
+    if (!subscriber.closed) (isObservable(result) ? result : of(result)).subscribe(subscriber);
+  };
+  if (!isThenable(outcome)) return forward(outcome);
+  outcome.then(forward, (error: unknown) => subscriber.error(error));
+  return () => call.cancel(UNSUBSCRIBED);
+}

@@ -1,0 +1,3 @@
+export * from './assert-no-leases.js';
+export * from './override-pool-factory.js';
+export * from './with-pooled.js';

@@ -1,0 +1,30 @@
+import { GenericObjectPool, PoolError } from '../core/index.js';
+import { noop } from '../core/utils/promises.js';
+import { describePool } from '../core/utils/text.js';
+import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
+import { currentScope, scopes } from '../scope/scope.js';
+
+/** Lends the one fake to any number of callers, for any key, and never closes it. */
+function poolOf(name: string, fake: object): AnyPool {
+  const factory = { create: () => fake, destroy: noop };
+  const config = { maxTotal: -1, timeBetweenEvictionRunsMillis: -1 };
+  return new GenericObjectPool(factory, config, null, { name });
+}
+
+/**
+ * Runs `test` so that the `@UsePooled()` methods of objects made with `new` borrow the given fakes, by
+ * pool name. Returns what `test` returns.
+ */
+export function withPooled<Result>(fakes: Record<string, object>, test: () => Result): Result {
+  const pools = new Map(Object.entries(fakes).map(([name, fake]) => [name, poolOf(name, fake)]));
+  const { holdings, request, locator: outer } = currentScope();
+  const locator: PoolLocator = {
+    get(name) {
+      const pool = pools.get(name) ?? outer?.get(name);
+      if (pool) return pool;
+      const message = `${describePool(name)} has no fake. Add one to the withPooled() call.`;
+      throw new PoolError('POOL_NOT_FOUND', name, message);
+    },
+  };
+  return scopes.run({ holdings, request, locator }, test);
+}
