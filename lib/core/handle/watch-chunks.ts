@@ -24,15 +24,8 @@ export function watchChunks(source: unknown, onChunk: () => void, owner: object 
 }
 
 function tap(source: object, onChunk: () => void): void {
-  if (source instanceof Readable) {
-    // A 'data' listener would set the stream flowing as soon as its last 'readable' listener left.
-    const emit: (event: string, ...args: unknown[]) => boolean = source.emit.bind(source);
-    Reflect.set(source, 'emit', (event: string, ...args: unknown[]) => {
-      if (event === 'data') onChunk();
-      return emit(event, ...args);
-    });
-    return;
-  }
+  // Unlike on('data'), prependListener does not set a paused stream flowing.
+  if (source instanceof Readable) return void source.prependListener('data', onChunk);
   const iterator = source as Partial<AsyncIterator<unknown>>;
   const next = iterator.next?.bind(iterator);
   if (!next) return;
