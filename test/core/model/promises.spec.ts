@@ -1,7 +1,7 @@
-import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import { afterEach, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { runInThisContext } from 'node:vm';
-import { startFakeClock } from '../support/clock.js';
+import { startFakeClock, stopFakeClock } from '../support/clock.js';
 import { scenarios } from './scenario.js';
 import { Simulation } from './simulation.js';
 
@@ -10,11 +10,9 @@ const SEED = Number(process.env.POOL_SEED ?? 1);
 
 // Jest gives each test file a copy of `process`, which hears of no rejection.
 const realProcess: NodeJS.Process = runInThisContext('process');
-const { random } = Math;
 
 async function keepsItsPromises(scenario, scheduler) {
-  startFakeClock();
-  Math.random = () => scenario.jitter;
+  startFakeClock(scenario.jitterSeed);
   const simulation = new Simulation(scenario, scheduler);
   const onRejection = (error) => simulation.referee.strayRejection(error);
   realProcess.on('unhandledRejection', onRejection);
@@ -22,13 +20,12 @@ async function keepsItsPromises(scenario, scheduler) {
     await simulation.run();
   } finally {
     realProcess.off('unhandledRejection', onRejection);
-    Math.random = random;
   }
   expect(simulation.ledger.violations).toEqual([]);
 }
 
 describe(`in ${SCHEDULES} random schedules`, () => {
-  afterEach(() => void jest.useRealTimers());
+  afterEach(stopFakeClock);
 
   it.each([
     ['plain', false],

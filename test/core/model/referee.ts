@@ -1,4 +1,5 @@
 import { jest } from '@jest/globals';
+import type { PoolError } from 'nestjs-pool/core';
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { watchTimers } from '../support/clock.js';
 import type { Borrow, HookCall, Key, Ledger, Thing } from './ledger.js';
@@ -25,7 +26,7 @@ function valueOf({ lease }: Borrow) {
   try {
     return lease!.value;
   } catch (error) {
-    return error.code;
+    return (error as PoolError).code;
   }
 }
 

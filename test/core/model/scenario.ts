@@ -97,7 +97,7 @@ export const scenarios = (keyed: boolean) =>
       passivate: optionalScript,
       listener: optionalScript,
     }),
-    jitter: fc.constantFrom(0, 0.5, 0.99),
+    jitterSeed: fc.nat(1000),
     // The actions of one step overlap: nothing waits for the pool to come to rest between them.
     steps: fc.array(fc.array(action, { minLength: 1, maxLength: 3 }), {
       maxLength: 30,

@@ -1,14 +1,23 @@
 import { afterEach, beforeEach, jest } from '@jest/globals';
 import { setImmediate as realImmediate } from 'node:timers/promises';
 
-export function startFakeClock() {
+const { random } = Math;
+
+/** Also makes the pool's jitter repeatable. */
+export function startFakeClock(seed = 1) {
   jest.useFakeTimers({ doNotFake: ['nextTick', 'queueMicrotask'] });
+  Math.random = () => (seed = (seed * 48_271 + 11) % 1009) / 1009;
 }
 
-/** Gives each test of the calling file its own fake clock. */
+export function stopFakeClock() {
+  jest.useRealTimers();
+  Math.random = random;
+}
+
+/** Gives each test of the calling file or block its own fake clock. */
 export function useFakeClock() {
-  beforeEach(startFakeClock);
-  afterEach(() => void jest.useRealTimers());
+  beforeEach(() => startFakeClock());
+  afterEach(stopFakeClock);
 }
 
 /** Lets everything happen that needs no time to pass. */

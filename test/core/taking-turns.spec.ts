@@ -1,0 +1,41 @@
+import { describe, expect, it } from '@jest/globals';
+import { takeTurn } from '../../lib/core/handle/take-turn.js';
+import { advance, useFakeClock } from './support/clock.js';
+import { fail, failure, take, watch } from './support/fakes.js';
+
+useFakeClock();
+
+function session() {
+  const subject = {};
+  const log: string[] = [];
+  const turn = (name: string, work: () => unknown = take(10)) =>
+    takeTurn(subject, async () => {
+      log.push(`<${name}>`);
+      await work();
+      log.push(`</${name}>`);
+    });
+  return { turn, transcript: () => advance(100).then(() => log.join('')) };
+}
+
+describe('exclusive work', () => {
+  it('runs one at a time, and goes on after a failure', async () => {
+    const { turn, transcript } = session();
+    const turns = [turn('a'), turn('b', fail), turn('c')].map(watch);
+    expect(await transcript()).toBe('<a></a><b><c></c>');
+    expect(turns[1].error).toBe(failure);
+  });
+
+  it('lets its own callees in, one at a time, ahead of those who wait', async () => {
+    const { turn, transcript } = session();
+    void turn('a', () => Promise.all([turn('x'), turn('y')]));
+    void turn('b');
+    expect(await transcript()).toBe('<a><x></x><y></y></a><b></b>');
+  });
+
+  it('keeps its turn until a callee that it did not await has finished', async () => {
+    const { turn, transcript } = session();
+    void turn('a', () => void turn('x'));
+    void turn('b');
+    expect(await transcript()).toMatch(/<\/x><b><\/b>$/);
+  });
+});
