@@ -1,4 +1,4 @@
-import { type DynamicModule, Module, type Provider } from '@nestjs/common';
+import { type DynamicModule, Module, type Provider, type Type } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import { currentHandle } from '../scope/current-handle.js';
@@ -15,10 +15,15 @@ import { checkAsyncDefinition } from './read-options.js';
 
 const POOL_SETTINGS = Symbol('pool settings');
 
+/** An arrow function is left for the pool to refuse, which says what a factory is. */
+function isClass(factory: unknown): factory is Type<AnyPoolFactory> {
+  return typeof factory === 'function' && factory.prototype !== undefined;
+}
+
 /** For settings that arrive too late to make their factory class a provider. */
 export async function makeFactory(settings: PoolSettings | undefined, moduleRef: ModuleRef) {
   const factory = settings?.factory;
-  return typeof factory === 'function' ? moduleRef.create(factory) : (factory as AnyPoolFactory);
+  return isClass(factory) ? moduleRef.create(factory) : (factory as AnyPoolFactory);
 }
 
 /** One pool. Each has a module of its own, where a second of the same name cannot replace it unseen. */
@@ -29,9 +34,7 @@ export class PoolFeatureModule {
     const provide = getFactoryToken(name);
     return featureModule(name, definition, [
       { provide: POOL_SETTINGS, useValue: definition },
-      typeof factory === 'function'
-        ? { provide, useClass: factory }
-        : { provide, useFactory: () => factory },
+      isClass(factory) ? { provide, useClass: factory } : { provide, useFactory: () => factory },
     ]);
   }
 

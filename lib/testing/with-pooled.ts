@@ -8,7 +8,9 @@ import { currentScope, scopes } from '../scope/scope.js';
 function poolOf(name: string, fake: object): AnyPool {
   const factory = { create: () => fake, destroy: noop };
   const config = { maxTotal: -1, timeBetweenEvictionRunsMillis: -1 };
-  return new GenericObjectPool(factory, config, null, { name });
+  const pool = new GenericObjectPool(factory, config, null, { name });
+  // A pool refuses an object that it already has.
+  return pool.on('create', () => pool.engine.creator.forget(fake));
 }
 
 /**

@@ -173,6 +173,7 @@ export class PooledCall implements HoldingCall {
     this.stop = undefined;
     try {
       this.assertWanted();
+      for (const { holding } of this.claims) holding?.lease.assertOpen();
     } catch (error) {
       return this.giveUp(error);
     }

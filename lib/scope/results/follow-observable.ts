@@ -1,5 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
-import { Observable, type Subscriber, tap, type TeardownLogic, throwError } from 'rxjs';
+import { Observable, type Subscriber, takeWhile, type TeardownLogic, throwError } from 'rxjs';
 import type { PooledCall } from '../call/pooled-call.js';
 import { lingerOn, lingerUntilEnded } from './linger-on.js';
 
@@ -34,10 +34,21 @@ function relay(
   context: AsyncResource,
 ): TeardownLogic {
   lingerUntilEnded(call, (error) => error !== undefined && subscriber.error(error));
-  const watched = source.pipe(
-    tap({ next: () => call.touch(), error: (error) => call.judge(error) }),
+  const subscription = context.runInAsyncScope(() =>
+    // A source that emits synchronously has no subscription to end yet.
+    source.pipe(takeWhile(() => !subscriber.closed)).subscribe({
+      next(value) {
+        call.touch();
+        subscriber.next(value);
+      },
+      error(error: unknown) {
+        call.judge(error);
+        subscriber.error(error);
+      },
+      complete: () => subscriber.complete(),
+    }),
   );
-  context.runInAsyncScope(() => watched.subscribe(subscriber));
   // Teardowns run in the order they were added, so the source's own still has the lease.
+  subscriber.add(() => context.runInAsyncScope(() => subscription.unsubscribe()));
   return () => void call.end();
 }
