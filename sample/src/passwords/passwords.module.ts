@@ -1,0 +1,18 @@
+import { Module } from '@nestjs/common';
+import { PoolModule } from 'nestjs-pool';
+import { workerFactory } from 'nestjs-pool/worker';
+import { PasswordsController } from './passwords.controller.js';
+
+@Module({
+  imports: [
+    PoolModule.forFeature([
+      {
+        name: 'cpu',
+        factory: workerFactory(new URL('./password.tasks.js', import.meta.url)),
+        config: { maxTotal: 4, minIdle: 1, maxWaiters: 100 },
+      },
+    ]),
+  ],
+  controllers: [PasswordsController],
+})
+export class PasswordsModule {}
