@@ -68,5 +68,6 @@ export function completeFactory<T extends object>(
     activate: factory.activate?.bind(factory),
     passivate: factory.passivate?.bind(factory),
     closeMethods,
+    database: factory.database,
   };
 }

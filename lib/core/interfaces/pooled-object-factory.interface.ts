@@ -41,6 +41,8 @@ export interface PooledObjectHooks<T extends object> {
   passivate?(object: T): unknown;
   /** The object's own ways to close. Calling one through a handle invalidates the lease. */
   closeMethods?: readonly (keyof T)[];
+  /** Marks database connections, whose metrics get OpenTelemetry's `db.client.connection` names. */
+  database?: boolean;
 }
 
 /** Makes and looks after the objects of a `GenericObjectPool`. */

@@ -32,6 +32,7 @@ export function redisFactory(
 
   return {
     ...(typeof source === 'function' && { keyed: true }),
+    database: true,
     defaults: {
       testWhileIdle: true,
       numTestsPerEvictionRun: -1,

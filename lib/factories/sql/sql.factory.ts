@@ -31,6 +31,7 @@ export function sqlFactory<Config extends object, T extends object>(
     const config = toDriverConfig(source, format, 'was given');
     return {
       ...hooks,
+      database: true,
       defaults: DEFAULTS,
       create: (context: CreateContext) => connect(config, context),
     };
@@ -38,6 +39,7 @@ export function sqlFactory<Config extends object, T extends object>(
 
   return {
     ...hooks,
+    database: true,
     defaults: DEFAULTS,
     keyed: true,
     async create(context: KeyedCreateContext) {
