@@ -2,20 +2,20 @@ import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import http from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
+import { afterAll, afterEach, beforeAll, expect, it } from '@jest/globals';
 import { GenericObjectPool } from 'nestjs-pool/core';
 import type { Page } from 'playwright-core';
+import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { pageFactory } from './playwright.fixture.js';
 
-const executablePath = process.env.CHROMIUM_PATH;
 const read = (path) => readFileSync(new URL(path, import.meta.url), 'utf8');
 
 it('the Playwright recipe in the docs is the one tested here', () => {
   expect(read('../../docs/playwright.md')).toContain(read('./playwright.fixture.ts'));
 });
 
-(executablePath ? describe : describe.skip)('a pool of pages, given CHROMIUM_PATH', () => {
+describeWithServer('CHROMIUM_PATH', 'a pool of pages', (executablePath) => {
   const args = ['--disable-quic', '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'];
   const server = http.createServer((_, res) => res.end('site'));
   let site: string;

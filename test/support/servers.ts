@@ -1,18 +1,23 @@
 import { describe, it } from '@jest/globals';
 
-type ServerVariable = 'DATABASE_URL' | 'MYSQL_URL' | 'REDIS_URL';
+const NEEDS = {
+  DATABASE_URL: 'the URL of a PostgreSQL server',
+  MYSQL_URL: 'the URL of a MySQL or MariaDB server',
+  REDIS_URL: 'the URL of a Redis server',
+  CHROMIUM_PATH: 'the path of Chromium',
+};
 
-/** A suite that needs a real server. Without its URL the suite is skipped, or in CI fails. */
+/** A suite that needs a real server or browser. Without its variable the suite is skipped, or in CI fails. */
 export function describeWithServer(
-  variable: ServerVariable,
+  variable: keyof typeof NEEDS,
   title: string,
-  suite: (url: string) => void,
+  suite: (value: string) => void,
 ) {
-  const url = process.env[variable];
+  const value = process.env[variable];
   describe(title, () => {
-    if (url) return suite(url);
+    if (value) return suite(value);
     (process.env.CI ? it : it.skip)(`needs ${variable}`, () => {
-      throw new Error(`Set ${variable} to a server on this machine.`);
+      throw new Error(`Set ${variable} to ${NEEDS[variable]} on this machine.`);
     });
   });
 }
