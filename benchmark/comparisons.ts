@@ -1,0 +1,93 @@
+/** Contenders that are measured in turn, and compared with each other only. */
+export interface Comparison {
+  suite: string;
+  title: string;
+  trial: string;
+  /** The trial's arguments for each contender. Ratios are those of the first to each of the others. */
+  contenders: Record<string, unknown[]>;
+}
+
+const named = (names: string[], args: (name: string) => unknown[]) =>
+  Object.fromEntries(names.map((name) => [name, args(name)]));
+
+const POOLS = ['nestjs-pool', 'generic-pool', 'tarn', 'lightning-pool', 'sequelize-pool'];
+const ROUTES = ['@UsePooled', 'try/finally', 'interceptor', 'request scope'];
+
+export const comparisons: Comparison[] = [
+  ...[1, 100, 10_000].map((borrowers) => ({
+    suite: 'engine',
+    title: borrowers === 1 ? '1 borrower' : `${borrowers.toLocaleString('en')} borrowers`,
+    trial: 'engine',
+    contenders: named(POOLS, (name) => [name, borrowers]),
+  })),
+  {
+    suite: 'scale',
+    title: 'Keys, each with an idle object',
+    trial: 'scale',
+    contenders: {
+      plain: [{ maxTotal: 10, borrowers: 1 }],
+      '1,000 keys': [{ maxTotal: 1000, borrowers: 1, keys: 1000 }],
+      '10,000 keys': [{ maxTotal: 10_000, borrowers: 1, keys: 10_000 }],
+    },
+  },
+  {
+    suite: 'scale',
+    title: 'Pool size, with ten borrowers an object',
+    trial: 'scale',
+    contenders: {
+      '10 objects': [{ maxTotal: 10, borrowers: 100 }],
+      '100 objects': [{ maxTotal: 100, borrowers: 1000 }],
+    },
+  },
+  {
+    suite: 'scale',
+    title: 'Keys sharing 64 slots, so that every borrow replaces an object',
+    trial: 'scale',
+    contenders: {
+      '1,000 keys': [{ maxTotal: 64, borrowers: 100, keys: 1000 }],
+      '10,000 keys': [{ maxTotal: 64, borrowers: 100, keys: 10_000 }],
+    },
+  },
+  ...['Fastify', 'Express'].map((adapter) => ({
+    suite: 'request',
+    title: adapter,
+    trial: 'request',
+    contenders: named(ROUTES, (name) => [adapter, name]),
+  })),
+  {
+    suite: 'postgres',
+    title: 'Primary-key SELECT',
+    trial: 'postgres',
+    contenders: named(['pool.use()', 'pg.Pool', 'PoolService.run()'], (name) => [name]),
+  },
+  ...[0, 5000].map((rounds) => ({
+    suite: 'worker',
+    title: rounds === 0 ? 'An empty task' : 'A hash of 5,000 rounds',
+    trial: 'worker',
+    contenders: named(['nestjs-pool', 'piscina'], (name) => [name, rounds]),
+  })),
+  {
+    suite: 'costs',
+    title: 'A borrow, one call and a return',
+    trial: 'features',
+    contenders: {
+      'all off': [null],
+      removeAbandonedOnBorrow: [{ removeAbandonedOnBorrow: true }],
+      useUsageTracking: [{ useUsageTracking: true }],
+      logAbandoned: [{ logAbandoned: true }],
+      'the last two together': [{ logAbandoned: true, useUsageTracking: true }],
+    },
+  },
+  {
+    suite: 'costs',
+    title: 'A method call',
+    trial: 'handle',
+    contenders: { 'raw object': ['object'], '@Pooled': ['handle'], '@InjectPooled': ['injected'] },
+  },
+  {
+    suite: 'memory',
+    title: 'Heap',
+    trial: 'memory',
+    contenders: { 'idle object': ['idle'], waiter: ['waiter'] },
+  },
+];

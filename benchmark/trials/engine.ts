@@ -1,0 +1,52 @@
+import { createPool } from 'generic-pool';
+import { Pool as LightningPool } from 'lightning-pool';
+import { GenericObjectPool } from 'nestjs-pool/core';
+import { Pool as SequelizePool } from 'sequelize-pool';
+import { Pool as TarnPool } from 'tarn';
+import { type Loop, rateOf } from '../measure.js';
+
+const max = 10;
+const acquireTimeoutMillis = 30_000;
+const factory = { create: async () => ({}), destroy: async () => {} };
+
+/** Each uses its fastest way to return an object, and awaits it only if it gives a promise. */
+const contenders = {
+  'nestjs-pool'(): Loop {
+    const pool = new GenericObjectPool(factory, {
+      maxTotal: max,
+      maxWaitMillis: acquireTimeoutMillis,
+    });
+    return async (more) => {
+      while (more()) await (await pool.borrow()).release();
+    };
+  },
+  'generic-pool'(): Loop {
+    const pool = createPool(factory, { max, acquireTimeoutMillis });
+    return async (more) => {
+      while (more()) await pool.release(await pool.acquire());
+    };
+  },
+  tarn(): Loop {
+    const pool = new TarnPool({ ...factory, min: 0, max, acquireTimeoutMillis });
+    return async (more) => {
+      while (more()) pool.release(await pool.acquire().promise);
+    };
+  },
+  'lightning-pool'(): Loop {
+    const pool = new LightningPool(factory, { max, acquireTimeoutMillis, maxQueue: 100_000 });
+    return async (more) => {
+      while (more()) pool.release(await pool.acquire());
+    };
+  },
+  'sequelize-pool'(): Loop {
+    const options = { ...factory, validate: () => true, min: 0, max, acquireTimeoutMillis };
+    const pool = new SequelizePool(options);
+    return async (more) => {
+      while (more()) pool.release(await pool.acquire());
+    };
+  },
+};
+
+export default async function (name: keyof typeof contenders, borrowers: number) {
+  return { rate: await rateOf(borrowers, contenders[name]()) };
+}

@@ -1,0 +1,28 @@
+import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
+import { rateOf } from '../measure.js';
+
+const factory = { create: async () => ({}), destroy: async () => {} };
+
+interface Shape {
+  maxTotal: number;
+  borrowers: number;
+  /** Borrowed in turn. Without them the pool is a plain one. */
+  keys?: number;
+}
+
+export default async function ({ maxTotal, borrowers, keys }: Shape) {
+  if (!keys) {
+    const pool = new GenericObjectPool(factory, { maxTotal });
+    const rate = await rateOf(borrowers, async (more) => {
+      while (more()) await (await pool.borrow()).release();
+    });
+    return { rate };
+  }
+  const pool = new GenericKeyedObjectPool(factory, { maxTotal });
+  const names = Array.from({ length: keys }, (_, index) => `tenant-${index}`);
+  let next = 0;
+  const rate = await rateOf(borrowers, async (more) => {
+    while (more()) await (await pool.borrow(names[next++ % keys]!)).release();
+  });
+  return { rate };
+}
