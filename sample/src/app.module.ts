@@ -4,6 +4,7 @@ import { PoolModule } from 'nestjs-pool';
 import { CountersModule } from './counters/counters.module.js';
 import { HealthModule } from './health/health.module.js';
 import { KeepAliveService } from './keep-alive.service.js';
+import { MetricsModule } from './metrics/metrics.module.js';
 import { OrdersModule } from './orders/orders.module.js';
 import { PasswordsModule } from './passwords/passwords.module.js';
 import { settings } from './settings.js';
@@ -32,6 +33,7 @@ const validationPipe = new ValidationPipe({
       },
     }),
     HealthModule,
+    MetricsModule,
     PasswordsModule,
     ...(settings.databaseUrl ? [OrdersModule] : []),
     ...(settings.redisUrl ? [CountersModule] : []),

@@ -41,6 +41,14 @@ export class SampleProcess {
     return this.send(path, { method: 'POST', headers, body: JSON.stringify(body) });
   }
 
+  /** Scrapes the value of one pool's series. */
+  async metric(name: string, pool: string) {
+    const { body } = await this.get('/metrics');
+    const found = new RegExp(`^${name}\\{\\w+_name="${pool}".*\\} (.+)$`, 'm').exec(body);
+    if (!found) throw new Error(`There is no ${name} for ${pool} in:\n${body}`);
+    return Number(found[1]);
+  }
+
   stop(signal: NodeJS.Signals = 'SIGKILL') {
     this.child.kill(signal);
     return this.exited;

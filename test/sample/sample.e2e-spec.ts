@@ -65,7 +65,19 @@ describe('the sample, with no server', () => {
       expect(sample.log).toMatch(/"cpu" reclaimed an abandoned object: .*GET \/passwords\/hang/),
     );
     expect(await cpuHealth()).toMatchObject({ status: 'up', numActive: 0 });
+    expect(await sample.metric('nestjs_pool_object_abandoned_total', 'cpu')).toBe(1);
     expect((await sample.post('/passwords/hash', { password: 'after' })).status).toBe(201);
+  });
+
+  it('shows a borrow to Prometheus', async () => {
+    const borrows = () => sample.metric('nestjs_pool_object_wait_time_count', 'cpu');
+    await sample.post('/passwords/hash', { password: 'first' });
+    const before = await borrows();
+
+    await sample.post('/passwords/hash', { password: 'second' });
+
+    expect(await borrows()).toBe(before + 1);
+    expect(await sample.metric('nestjs_pool_object_limit', 'cpu')).toBe(4);
   });
 });
 

@@ -61,6 +61,11 @@ describeWithServer('DATABASE_URL', "the sample's orders", (url) => {
     expect(await balances(5)).toEqual([10_000]);
   });
 
+  it('reports to Prometheus under the names for databases', async () => {
+    expect(await sample.metric('db_client_connection_limit', 'db')).toBe(10);
+    expect(await sample.metric('db_client_connection_use_time_count', 'db')).toBeGreaterThan(0);
+  });
+
   it.each(['999', '9'.repeat(12), '9'.repeat(30)])('has no order %s', async (id) => {
     expect((await sample.get(`/orders/${id}`)).status).toBe(404);
   });

@@ -1,0 +1,2 @@
+export * from './instrument-pool.js';
+export * from './pool-telemetry.module.js';

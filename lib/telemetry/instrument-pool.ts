@@ -1,0 +1,46 @@
+import type { Meter } from '@opentelemetry/api';
+import type { BaseGenericObjectPool } from '../core/index.js';
+import { describeValue } from '../core/utils/text.js';
+import type { AnyPool } from '../scope/pool-locator.js';
+import { loadApi } from './load-api.js';
+import { DATABASE_NAMING, type Naming, OWN_NAMING } from './naming.js';
+import { PoolGauges } from './pool-gauges.js';
+import { countFailures, recordTimes } from './record-events.js';
+import { traceWaits } from './trace-waits.js';
+
+const SCOPE = 'nestjs-pool';
+
+const instrumented = new WeakSet<AnyPool>();
+const gaugesByMeter = new WeakMap<Meter, Map<Naming, PoolGauges>>();
+
+/**
+ * Reports a pool to the global OpenTelemetry providers until it closes. Start the SDK first.
+ * A second call for the same pool does nothing. In a Nest app, import `PoolTelemetryModule`.
+ */
+export async function instrumentPool<T extends object>(
+  target: BaseGenericObjectPool<T, unknown>,
+): Promise<void> {
+  if (!target?.engine) {
+    throw new TypeError(`instrumentPool() needs a pool, but got ${describeValue(target)}.`);
+  }
+  const pool = target as unknown as AnyPool;
+  const api = await loadApi();
+  if (instrumented.has(pool)) return;
+  instrumented.add(pool);
+
+  traceWaits(pool, api.trace.getTracer(SCOPE), api);
+  const meter = api.metrics.getMeter(SCOPE);
+  // With no SDK nothing is collected, so the gauges would never let go of the pool.
+  if (meter === api.createNoopMeter()) return;
+  const naming = pool.engine.factory.database ? DATABASE_NAMING : OWN_NAMING;
+  gaugesFor(meter, naming).add(pool);
+  recordTimes(pool, meter, naming);
+  countFailures(pool, meter, naming);
+}
+
+function gaugesFor(meter: Meter, naming: Naming): PoolGauges {
+  const byNaming = gaugesByMeter.get(meter) ?? new Map<Naming, PoolGauges>();
+  const gauges = byNaming.get(naming) ?? new PoolGauges(meter, naming);
+  gaugesByMeter.set(meter, byNaming.set(naming, gauges));
+  return gauges;
+}

@@ -1,0 +1,48 @@
+import type { Meter } from '@opentelemetry/api';
+import type { AnyPool } from '../scope/pool-locator.js';
+import { type Naming, OWN_NAMING } from './naming.js';
+
+/** The conventions advise none for pools. These are those of `db.client.operation.duration`, and 30. */
+const BUCKET_SECONDS = [0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30];
+
+export function recordTimes(pool: AnyPool, meter: Meter, naming: Naming): void {
+  const attributes = { [naming.poolAttribute]: pool.name };
+  const histogram = (name: string, description: string) => {
+    const instrument = meter.createHistogram(`${naming.prefix}.${name}`, {
+      description,
+      unit: 's',
+      advice: { explicitBucketBoundaries: BUCKET_SECONDS },
+    });
+    return (millis: number) => instrument.record(millis / 1000, attributes);
+  };
+
+  const created = histogram('create_time', `The time to make a new ${naming.noun}.`);
+  const waited = histogram('wait_time', 'The time from asking to getting.');
+  const used = histogram('use_time', 'The time from getting to returning.');
+  pool
+    .on('create', ({ createMillis }) => created(createMillis))
+    .on('borrow', ({ waitMillis }) => waited(waitMillis))
+    .on('return', ({ heldMillis }) => used(heldMillis));
+}
+
+export function countFailures(pool: AnyPool, meter: Meter, naming: Naming): void {
+  const counter = ({ prefix, poolAttribute }: Naming, name: string, unit: string, text: string) => {
+    const instrument = meter.createCounter(`${prefix}.${name}`, { description: text, unit });
+    return (count: number) => instrument.add(count, { [poolAttribute]: pool.name });
+  };
+
+  const timedOut = counter(naming, 'timeouts', '{timeout}', 'Borrows that timed out.');
+  // The conventions have neither of these, and their namespace is not ours to add to.
+  const abandoned = counter(OWN_NAMING, 'abandoned', '{object}', 'Objects reclaimed as leaks.');
+  const failed = counter(OWN_NAMING, 'create_failures', '{failure}', 'Creates that failed.');
+
+  // Even at zero: a series that first appears at 1 shows no increase to alert on.
+  const soFar = pool.engine.inventory.stats();
+  timedOut(soFar.timedOutCount);
+  abandoned(soFar.abandonedCount);
+  failed(soFar.createFailedCount);
+  pool
+    .on('timeout', () => timedOut(1))
+    .on('abandoned', () => abandoned(1))
+    .on('factoryError', ({ hook }) => hook === 'create' && failed(1));
+}
