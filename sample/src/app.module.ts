@@ -2,6 +2,7 @@ import { Module, type Type, ValidationPipe } from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { PoolModule } from 'nestjs-pool';
 import { CountersModule } from './counters/counters.module.js';
+import { DashboardModule } from './dashboard/dashboard.module.js';
 import { HealthModule } from './health/health.module.js';
 import { KeepAliveService } from './keep-alive.service.js';
 import { MetricsModule } from './metrics/metrics.module.js';
@@ -32,6 +33,7 @@ const validationPipe = new ValidationPipe({
         },
       },
     }),
+    DashboardModule,
     HealthModule,
     MetricsModule,
     PasswordsModule,

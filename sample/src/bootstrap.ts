@@ -1,3 +1,4 @@
+import { fileURLToPath } from 'node:url';
 import { Logger, type Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import type { NestExpressApplication } from '@nestjs/platform-express';
@@ -6,6 +7,10 @@ import { settings } from './settings.js';
 export async function bootstrap(rootModule: Type): Promise<void> {
   const app = await NestFactory.create<NestExpressApplication>(rootModule, {
     return503OnClosing: true,
+  });
+  app.useStaticAssets(fileURLToPath(new URL('../public', import.meta.url)));
+  app.useStaticAssets(fileURLToPath(new URL('.', import.meta.resolve('uplot'))), {
+    prefix: '/uplot',
   });
   app.enableShutdownHooks(['SIGTERM', 'SIGINT'], { useProcessExit: true });
   await app.listen(settings.port, settings.host);
