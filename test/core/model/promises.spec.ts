@@ -1,7 +1,7 @@
-import { afterEach, describe, expect, it } from '@jest/globals';
+import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { runInThisContext } from 'node:vm';
-import { startFakeClock, stopFakeClock } from '../support/clock.js';
+import { resetClock, useFakeClock, watchTimers } from '../support/clock.js';
 import { scenarios } from './scenario.js';
 import { Simulation } from './simulation.js';
 
@@ -11,9 +11,9 @@ const SEED = Number(process.env.POOL_SEED ?? 1);
 // Jest gives each test file a copy of `process`, which hears of no rejection.
 const realProcess: NodeJS.Process = runInThisContext('process');
 
-async function keepsItsPromises(scenario, scheduler) {
-  startFakeClock(scenario.jitterSeed);
-  const simulation = new Simulation(scenario, scheduler);
+async function keepsItsPromises(scenario, scheduler, timers) {
+  resetClock(scenario.jitterSeed);
+  const simulation = new Simulation(scenario, scheduler, timers);
   const onRejection = (error) => simulation.referee.strayRejection(error);
   realProcess.on('unhandledRejection', onRejection);
   try {
@@ -25,18 +25,21 @@ async function keepsItsPromises(scenario, scheduler) {
 }
 
 describe(`in ${SCHEDULES} random schedules`, () => {
-  afterEach(stopFakeClock);
+  useFakeClock();
 
   it.each([
     ['plain', false],
     ['keyed', true],
   ])(
     'a %s pool keeps its eight promises after every step',
-    (_, keyed) =>
-      fc.assert(fc.asyncProperty(scenarios(keyed), fc.scheduler(), keepsItsPromises), {
-        numRuns: SCHEDULES / 2,
-        seed: SEED,
-      }),
+    (_, keyed) => {
+      // Shared, like the clock: jest keeps all that is ever assigned to a global.
+      const timers = watchTimers();
+      const property = fc.asyncProperty(scenarios(keyed), fc.scheduler(), (scenario, scheduler) =>
+        keepsItsPromises(scenario, scheduler, timers),
+      );
+      return fc.assert(property, { numRuns: SCHEDULES / 2, seed: SEED });
+    },
     30_000 + SCHEDULES * 50,
   );
 });

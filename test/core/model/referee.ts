@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import type { PoolError } from 'nestjs-pool/core';
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { watchTimers } from '../support/clock.js';
+import type { TimerWatch } from '../support/clock.js';
 import type { Borrow, HookCall, Key, Ledger, Thing } from './ledger.js';
 
 const ONE_HOLDER = 'One holder';
@@ -32,12 +32,14 @@ function valueOf({ lease }: Borrow) {
 
 /** Holds a pool to its eight promises: as things happen, and whenever it has come to rest. */
 export class Referee {
-  private readonly timers = watchTimers(() => this.detached('a timer'));
-
   constructor(
     private readonly ledger: Ledger,
     private readonly config,
-  ) {}
+    private readonly timers: TimerWatch,
+  ) {
+    timers.pending.clear();
+    timers.onStart = () => this.detached('a timer');
+  }
 
   detached(what: string) {
     this.ledger.check(!callerContext.getStore(), NO_BLEED, `${what} has a caller's context`);

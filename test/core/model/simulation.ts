@@ -1,7 +1,7 @@
 import { jest } from '@jest/globals';
 import type { Scheduler } from 'fast-check';
 import { GenericKeyedObjectPool, GenericObjectPool, PoolError } from 'nestjs-pool/core';
-import { settle } from '../support/clock.js';
+import { settle, type TimerWatch } from '../support/clock.js';
 import { type Borrow, Ledger } from './ledger.js';
 import { callerContext, Referee } from './referee.js';
 import { type Action, KEYS, type Scenario } from './scenario.js';
@@ -21,12 +21,13 @@ export class Simulation {
   constructor(
     private readonly scenario: Scenario,
     private readonly scheduler: Scheduler,
+    timers: TimerWatch,
   ) {
     const { ledger } = this;
     const config = { ...scenario.config, ...scenario.sizes };
     const abandoned = { ...scenario.abandoned, logWriter: { write() {} } };
     const Pool = scenario.keyed ? GenericKeyedObjectPool : GenericObjectPool;
-    this.referee = new Referee(ledger, config);
+    this.referee = new Referee(ledger, config, timers);
     this.factory = new ScriptedFactory(scenario, scheduler, ledger, this.referee, (action) =>
       this.perform(action),
     );

@@ -3,21 +3,22 @@ import { setImmediate as realImmediate } from 'node:timers/promises';
 
 const { random } = Math;
 
-/** Also makes the pool's jitter repeatable. */
-export function startFakeClock(seed = 1) {
-  jest.useFakeTimers({ doNotFake: ['nextTick', 'queueMicrotask'] });
+/** Puts the fake clock back to zero, and makes the pool's jitter repeatable. */
+export function resetClock(seed = 1) {
+  jest.clearAllTimers();
   Math.random = () => (seed = (seed * 48_271 + 11) % 1009) / 1009;
-}
-
-export function stopFakeClock() {
-  jest.useRealTimers();
-  Math.random = random;
 }
 
 /** Gives each test of the calling file or block its own fake clock. */
 export function useFakeClock() {
-  beforeEach(() => startFakeClock());
-  afterEach(stopFakeClock);
+  beforeEach(() => {
+    jest.useFakeTimers({ doNotFake: ['nextTick', 'queueMicrotask'] });
+    resetClock();
+  });
+  afterEach(() => {
+    jest.useRealTimers();
+    Math.random = random;
+  });
 }
 
 /** Lets everything happen that needs no time to pass. */
@@ -32,22 +33,25 @@ export async function advance(millis: number, stepMillis = Math.ceil(millis / 20
   }
 }
 
-/** Records the fake timers started from now on. Call it again for each new fake clock. */
-export function watchTimers(onStart = () => {}) {
+export type TimerWatch = ReturnType<typeof watchTimers>;
+
+/** Records the fake timers started from now until the end of the test. */
+export function watchTimers() {
   const { setTimeout: start, clearTimeout: clear } = globalThis;
-  const pending = new Set<NodeJS.Timeout>();
   const watch = {
     started: 0,
-    keepProcessAlive: () => [...pending].some((timer) => timer.hasRef()),
+    pending: new Set<NodeJS.Timeout>(),
+    onStart: () => {},
+    keepProcessAlive: (): boolean => [...watch.pending].some((timer) => timer.hasRef()),
   };
   const watchedStart = (fire, millis) => {
-    const timer = start(() => (pending.delete(timer), fire()), millis);
-    pending.add(timer);
+    const timer = start(() => (watch.pending.delete(timer), fire()), millis);
+    watch.pending.add(timer);
     watch.started++;
-    onStart();
+    watch.onStart();
     return timer;
   };
-  const watchedClear = (timer) => (pending.delete(timer), clear(timer));
+  const watchedClear = (timer) => (watch.pending.delete(timer), clear(timer));
   // The fake clock recognises its own functions by their properties.
   globalThis.setTimeout = Object.assign(watchedStart, start);
   globalThis.clearTimeout = Object.assign(watchedClear, clear);
