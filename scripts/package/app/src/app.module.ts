@@ -1,0 +1,47 @@
+import { Controller, Get, Injectable, Module } from '@nestjs/common';
+import { InjectPooled, Pooled, PoolModule, UsePooled } from 'nestjs-pool';
+
+export class Counter {
+  count = 0;
+
+  next(): number {
+    return ++this.count;
+  }
+}
+
+@Injectable()
+export class CountService {
+  constructor(@InjectPooled('counter') private readonly counter: Counter) {}
+
+  @UsePooled('counter')
+  async next(): Promise<number> {
+    return this.counter.next();
+  }
+}
+
+@Controller()
+export class CountController {
+  constructor(private readonly service: CountService) {}
+
+  @Get()
+  @UsePooled('counter')
+  async count(@Pooled('counter') counter: Counter): Promise<number[]> {
+    return [counter.next(), await this.service.next()];
+  }
+}
+
+@Module({
+  imports: [
+    PoolModule.forRoot(),
+    PoolModule.forFeature([
+      {
+        name: 'counter',
+        factory: { create: () => new Counter() },
+        config: { maxTotal: 1, maxWaitMillis: '2s' },
+      },
+    ]),
+  ],
+  controllers: [CountController],
+  providers: [CountService],
+})
+export class AppModule {}
