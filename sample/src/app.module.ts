@@ -24,8 +24,8 @@ const validationPipe = new ValidationPipe({
     PoolModule.forRoot({
       // These limits are short so that you can watch them work. A real app gives a holder minutes.
       defaults: {
-        config: { maxWaitMillis: '5s', createTimeoutMillis: '5s' },
-        keyedConfig: { maxWaitMillis: '5s', createTimeoutMillis: '5s' },
+        config: { maxWaitMillis: '3s', createTimeoutMillis: '3s' },
+        keyedConfig: { maxWaitMillis: '3s', createTimeoutMillis: '3s' },
         abandoned: {
           removeAbandonedOnMaintenance: true,
           removeAbandonedTimeout: '3s',

@@ -1,14 +1,19 @@
 import { once } from 'node:events';
 import net from 'node:net';
 
+const POSTGRES_CANCEL_REQUEST = '0000001004d2162e';
+
 /** A loopback proxy that counts connections and makes network faults. */
 export class TcpProxy {
   port = 0;
   accepted = 0;
   peak = 0;
+  /** Like `peak`, over the connections whose client has spoken, and not to cancel a query. */
+  peakSessions = 0;
   bytesToServer = 0;
   private mode = 'forward';
   private readonly links = new Set<{ client: net.Socket; server: net.Socket }>();
+  private readonly sessions = new Set<net.Socket>();
   private readonly listener = net.createServer({ noDelay: true }, (client) => this.link(client));
 
   private constructor(private readonly target: URL) {}
@@ -72,6 +77,10 @@ export class TcpProxy {
       broken ||= this.mode === 'drop';
       if (!broken) to.write(chunk);
     };
+    client.once('data', (chunk) => {
+      if (chunk.toString('hex', 0, 8) === POSTGRES_CANCEL_REQUEST) return;
+      this.peakSessions = Math.max(this.peakSessions, this.sessions.add(client).size);
+    });
     client.on('data', (chunk) => {
       this.bytesToServer += chunk.length;
       forward(server, chunk);
@@ -80,6 +89,7 @@ export class TcpProxy {
 
     const unlink = () => {
       this.links.delete(link);
+      this.sessions.delete(client);
       server.end();
     };
     client.on('end', unlink).on('close', unlink).on('error', unlink);

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Get, Param, Post } from '@nestjs/common';
 import type { Redis } from 'ioredis';
 import { Pooled, UsePooled } from 'nestjs-pool';
@@ -21,6 +22,8 @@ export class CountersController {
       await redis.watch(key);
       const value = Number(await redis.get(key)) + 1;
       if (await redis.multi().set(key, value).exec()) return { value };
+      // Callers that retry in step lose to the same winner every time.
+      await sleep(Math.random() * 20);
     }
   }
 }

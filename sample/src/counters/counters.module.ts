@@ -12,6 +12,8 @@ import { CountersController } from './counters.controller.js';
         useFactory: () => ({
           factory: redisFactory(settings.redisUrl!),
           config: { maxTotal: 8, minIdle: 1 },
+          // Each command counts as use, so a caller that keeps retrying is not taken for a leak.
+          abandoned: { useUsageTracking: true },
         }),
       },
     ]),

@@ -15,7 +15,7 @@ const anAccount = () => randomInt(1, 101);
 const REQUESTS: Record<string, () => [path: string, body?: object]> = {
   cpu: () => ['/passwords/hash', { password: 'correct horse' }],
   db: () => ['/accounts/transfers', { from: anAccount(), to: anAccount(), amount: 1 }],
-  redis: () => ['/counters/load'],
+  redis: () => [`/counters/load-${randomInt(20)}`],
   tenants: () => [`/tenants/${tenants[randomInt(tenants.length)]}/visits`],
 };
 

@@ -9,7 +9,13 @@ import { PasswordsController } from './passwords.controller.js';
       {
         name: 'cpu',
         factory: workerFactory(new URL('./password.tasks.js', import.meta.url)),
-        config: { maxTotal: 4, minIdle: 1, maxWaiters: 100 },
+        config: {
+          maxTotal: 4,
+          minIdle: 1,
+          maxWaiters: 100,
+          maxWaitMillis: '10s',
+          createTimeoutMillis: '10s',
+        },
       },
     ]),
   ],

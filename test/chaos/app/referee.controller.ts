@@ -1,0 +1,45 @@
+import { writeFileSync } from 'node:fs';
+import { Controller, Get, type OnModuleInit } from '@nestjs/common';
+import { PoolService } from 'nestjs-pool';
+import { sharing } from './sharing-watch.js';
+
+/** Tells the run what happened inside the app: on request, and in a file as the process exits. */
+@Controller('referee')
+export class RefereeController implements OnModuleInit {
+  private readonly unhandled: string[] = [];
+  private revoked = 0;
+
+  constructor(private readonly pools: PoolService) {}
+
+  onModuleInit() {
+    const note = (error: any) => this.unhandled.push(String(error?.stack ?? error));
+    process.on('unhandledRejection', note).on('warning', note);
+    process.on('exit', () => writeFileSync('verdict.json', JSON.stringify(this.verdict())));
+
+    for (const name of this.pools.names()) {
+      const pool = this.pools.get(name).on('revoked', () => this.revoked++);
+      pool.setAbandonedConfig({
+        removeAbandonedOnBorrow: true,
+        removeAbandonedTimeout: '1s',
+        useUsageTracking: name === 'redis',
+      });
+    }
+  }
+
+  @Get()
+  verdict() {
+    const pools = this.pools.names().map((name) => {
+      const pool = this.pools.get(name);
+      return [name, { maxTotal: pool.config.maxTotal, ...pool.stats() }];
+    });
+    const { unhandled, revoked } = this;
+    return { pools: Object.fromEntries(pools), unhandled, revoked, ...sharing };
+  }
+
+  @Get('heap')
+  heap() {
+    gc!();
+    gc!();
+    return { bytes: process.memoryUsage().heapUsed };
+  }
+}
