@@ -5,6 +5,7 @@ import {
   type GenericObjectPool,
   PoolConfigError,
 } from '../core/index.js';
+import type { Holding } from '../scope/call/holding.js';
 import { readPoolUse } from '../scope/call/pool-use.js';
 import { POOL_LOCATOR } from '../scope/pool-locator.js';
 import { Invocation } from '../scope/results/invocation.js';
@@ -39,7 +40,7 @@ export class PoolService {
       throw new PoolConfigError(name, ['run() gives a key, but the pool is not keyed']);
     }
     const plan = { label, uses: [use] };
-    const invoke = ([handle]: object[]) => work(handle as T);
+    const invoke = ([holding]: readonly Holding[]) => work(holding!.handle as T);
     const invocation = new Invocation(plan, registry, currentScope(), false, [], invoke);
     return (await invocation.asPromise()) as Result;
   }

@@ -15,7 +15,10 @@ export interface HoldingCall {
 
 /** A lease that calls share. It counts their holds, and goes back when the last one ends. */
 export class Holding {
+  readonly pool: AnyPool;
+  readonly key: string | undefined;
   readonly handle: object;
+  private readonly borrowerUse: PoolUse;
   /** The first is the borrower's. Once it reaches zero, it never rises again. */
   private holds = 1;
   /** The calls whose methods have returned, but whose streams or replies are still open. */
@@ -24,12 +27,13 @@ export class Holding {
   private controller: AbortController | undefined = undefined;
 
   constructor(
-    readonly pool: AnyPool,
-    readonly key: string | undefined,
+    { pool, key, use }: { pool: AnyPool; key: string | undefined; use: PoolUse },
     readonly lease: PoolLease<object>,
     private readonly borrower: HoldingCall,
-    private readonly borrowerUse: PoolUse,
   ) {
+    this.pool = pool;
+    this.key = key;
+    this.borrowerUse = use;
     lease.handle.pendingWork = this;
     this.handle = lease.handle.proxy;
   }

@@ -46,8 +46,8 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
     const scope = currentScope();
     const locator = self?.[POOL_LOCATOR] ?? scope.locator ?? missingLocator(plan.label);
     const isHandler = isAwaitedHandler(scope, wrapper, method);
-    return new Invocation(plan, locator, scope, isHandler, args, (handles) => {
-      for (const { index, use } of plan.params) args[index] = handles[use];
+    return new Invocation(plan, locator, scope, isHandler, args, (holdings) => {
+      for (const { index, use } of plan.params) args[index] = holdings[use]?.handle;
       return original.apply(self, args);
     })[form]();
   }

@@ -1,7 +1,9 @@
 import { isObservable, Observable, of, type Subscriber } from 'rxjs';
 import { isThenable } from '../../core/utils/promises.js';
+import { CallRunner, type Work } from '../call/call-runner.js';
+import type { Holding } from '../call/holding.js';
 import type { CallPlan } from '../call/pool-use.js';
-import { PooledCall, type Work } from '../call/pooled-call.js';
+import type { PooledCall } from '../call/pooled-call.js';
 import type { PoolLocator } from '../pool-locator.js';
 import { currentScope, NO_SCOPE, type Scope } from '../scope.js';
 import { anyKindOfResult } from './any-kind-of-result.js';
@@ -16,23 +18,23 @@ export class Invocation implements Work {
   private returnedPromise = false;
 
   constructor(
-    private readonly plan: CallPlan,
-    private readonly locator: PoolLocator,
+    readonly plan: CallPlan,
+    readonly locator: PoolLocator,
     private readonly scope: Scope,
-    private readonly isHandler: boolean,
+    readonly isHandler: boolean,
     readonly args: unknown[],
-    private readonly invoke: (handles: object[]) => unknown,
+    private readonly invoke: (holdings: readonly Holding[]) => unknown,
   ) {}
 
   asPromise(): Promise<unknown> {
-    return Promise.resolve(this.newCall().run());
+    return Promise.resolve(this.newRunner().run());
   }
 
   /** Borrows for each subscription, and not before. */
   asObservable(): Observable<unknown> {
     return new Observable((subscriber) => {
-      const call = this.newCall();
-      return subscribeTo(call, call.run(), subscriber);
+      const runner = this.newRunner();
+      return subscribeTo(runner.call, runner.run(), subscriber);
     });
   }
 
@@ -46,8 +48,8 @@ export class Invocation implements Work {
    * caller knows what it expects, so it gets a promise that can also be subscribed to and iterated.
    */
   asWhatItReturns(): unknown {
-    const call = this.newCall();
-    const outcome = call.run();
+    const runner = this.newRunner();
+    const outcome = runner.run();
     if (this.returnedPromise || outcome instanceof FollowedIterator) return outcome;
     if (isObservable(outcome)) return outcome;
     const promise = Promise.resolve(outcome);
@@ -55,13 +57,13 @@ export class Invocation implements Work {
     const asObservable = new Observable((subscriber) => {
       if (!isFirst) return this.asObservable().subscribe(subscriber);
       isFirst = false;
-      return subscribeTo(call, promise, subscriber);
+      return subscribeTo(runner.call, promise, subscriber);
     });
     return anyKindOfResult(promise, asObservable);
   }
 
-  perform(handles: object[]): unknown {
-    const result = this.invoke(handles);
+  perform(holdings: readonly Holding[]): unknown {
+    const result = this.invoke(holdings);
     this.returnedPromise = isThenable(result);
     return result;
   }
@@ -74,10 +76,9 @@ export class Invocation implements Work {
     return followed;
   }
 
-  private newCall(): PooledCall {
+  private newRunner(): CallRunner {
     // Lazy work that was made outside any scope joins the one that starts it.
-    const outer = this.scope === NO_SCOPE ? currentScope() : this.scope;
-    return new PooledCall(this.plan, this.locator, outer, this.isHandler, this);
+    return new CallRunner(this, this.scope === NO_SCOPE ? currentScope() : this.scope);
   }
 }
 
