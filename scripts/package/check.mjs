@@ -2,7 +2,8 @@
 import assert from 'node:assert/strict';
 import { existsSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { after, before, describe, it } from 'node:test';
+import { after, before, beforeEach, describe, it } from 'node:test';
+import { setImmediate } from 'node:timers/promises';
 import { entryPoints, manifest } from '../entry-points.mjs';
 import { CHECKOUT, install, run, Workspace } from './workspace.mjs';
 
@@ -22,6 +23,8 @@ before(() => {
   gitUrl = workspace.makeGitUrl();
   tarball = workspace.makeTarball();
 });
+// The checks block, and the reporter needs a turn to print each result as it comes.
+beforeEach(() => setImmediate());
 
 function assertServes(kind, app) {
   run(app, 'npm', 'run', 'build');
