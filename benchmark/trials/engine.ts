@@ -9,7 +9,7 @@ const max = 10;
 const acquireTimeoutMillis = 30_000;
 const factory = { create: async () => ({}), destroy: async () => {} };
 
-/** Each uses its fastest way to return an object, and awaits it only if it gives a promise. */
+/** Three of them return an object without a promise, so no return is awaited. */
 const contenders = {
   'nestjs-pool'(): Loop {
     const pool = new GenericObjectPool(factory, {
@@ -17,13 +17,13 @@ const contenders = {
       maxWaitMillis: acquireTimeoutMillis,
     });
     return async (more) => {
-      while (more()) await (await pool.borrow()).release();
+      while (more()) void (await pool.borrow()).release();
     };
   },
   'generic-pool'(): Loop {
     const pool = createPool(factory, { max, acquireTimeoutMillis });
     return async (more) => {
-      while (more()) await pool.release(await pool.acquire());
+      while (more()) void pool.release(await pool.acquire());
     };
   },
   tarn(): Loop {

@@ -10,7 +10,7 @@ export default async function (abandoned: AbandonedConfig | null) {
     while (more()) {
       const lease = await pool.borrow();
       lease.value.work();
-      await lease.release();
+      void lease.release();
     }
   });
   return { rate };

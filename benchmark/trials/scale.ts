@@ -14,7 +14,7 @@ export default async function ({ maxTotal, borrowers, keys }: Shape) {
   if (!keys) {
     const pool = new GenericObjectPool(factory, { maxTotal });
     const rate = await rateOf(borrowers, async (more) => {
-      while (more()) await (await pool.borrow()).release();
+      while (more()) void (await pool.borrow()).release();
     });
     return { rate };
   }
@@ -22,7 +22,7 @@ export default async function ({ maxTotal, borrowers, keys }: Shape) {
   const names = Array.from({ length: keys }, (_, index) => `tenant-${index}`);
   let next = 0;
   const rate = await rateOf(borrowers, async (more) => {
-    while (more()) await (await pool.borrow(names[next++ % keys]!)).release();
+    while (more()) void (await pool.borrow(names[next++ % keys]!)).release();
   });
   return { rate };
 }

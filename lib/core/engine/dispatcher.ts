@@ -1,5 +1,6 @@
 import type { Partition } from './partition.js';
 import type { PoolEngine } from './pool-engine.js';
+import type { PoolEntry } from './pool-entry.js';
 import { SlotQueue } from './slot-queue.js';
 
 /**
@@ -29,6 +30,21 @@ export class Dispatcher<T extends object> {
     } finally {
       this.busy = false;
     }
+  }
+
+  /**
+   * The short cut for a busy pool. Gives an object that has come back straight to the first waiter, and
+   * returns `true`, if a dispatch would do that and nothing else.
+   */
+  handOver(entry: PoolEntry<T>, now: number): boolean {
+    const { lender, supplier } = this.engine;
+    const { waiters, idle, incoming } = entry.partition;
+    if (!waiters.first || idle.size + incoming > 0 || this.busy || this.slotQueue.first)
+      return false;
+    entry.idleSince = now;
+    if (!supplier.isReady(entry, now)) return false;
+    lender.serve(waiters.first.value, entry, now);
+    return true;
   }
 
   /** A returned object is not made to wait for a create that is under way. */

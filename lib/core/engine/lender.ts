@@ -32,7 +32,7 @@ export class Lender<T extends object> {
     const partition = inventory.partitionFor(key);
     const site = leaks.captureSite();
     const entry = partition.waiters.size === 0 ? inventory.nextIdle(partition) : undefined;
-    if (entry && now < entry.expiresAt && engine.supplier.stepsFor(entry, now).length === 0) {
+    if (entry && engine.supplier.isReady(entry, now)) {
       return this.lend(entry, now, now, options?.holder, site);
     }
 
@@ -83,7 +83,9 @@ export class Lender<T extends object> {
     now: number,
   ) {
     const { config, dispatcher, events, waitingRoom } = this.engine;
-    dispatcher.dispatch(waiter.partition, now);
+    const { partition } = waiter;
+    if (partition.idle.size > 0 || partition.size < partition.maxTotal)
+      dispatcher.dispatch(partition, now);
     if (!waiter.queueLink) return;
     // A borrow that may not queue may still have its object made, within that hook's own limit.
     waitingRoom.watch(waiter, orInfinity(maxWaitMillis || config.createTimeoutMillis), signal);
@@ -92,7 +94,7 @@ export class Lender<T extends object> {
       () => ({}),
       (error: unknown) => ({ error }),
     );
-    events.emitInContext('wait', { key: waiter.partition.key, holder: waiter.holder, ended });
+    events.emitInContext('wait', { key: partition.key, holder: waiter.holder, ended });
   }
 
   /** A wrong signal found only on queueing would leave behind a waiter whom nobody awaits. */

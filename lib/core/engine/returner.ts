@@ -32,6 +32,7 @@ export class Returner<T extends object> {
     const { partition } = entry;
     if (entry.doom) return destroyer.destroy(entry, entry.doom);
     if (this.engine.closed) return destroyer.destroy(entry, 'closed');
+    if (dispatcher.handOver(entry, now)) return DONE;
     if (
       partition.idle.size >= partition.maxIdle &&
       partition.waiters.size <= partition.activating.size

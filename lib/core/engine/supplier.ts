@@ -19,8 +19,13 @@ export class Supplier<T extends object> {
     this.checkAfterMillis = window >= 0 ? window : testOnBorrow ? 0 : Infinity;
   }
 
+  /** Whether an idle object can be lent as it is. */
+  isReady(entry: PoolEntry<T>, now: number): boolean {
+    return now < entry.expiresAt && this.stepsFor(entry, now).length === 0;
+  }
+
   /** The hooks that the object must pass before it is lent. */
-  stepsFor(entry: PoolEntry<T>, now: number): readonly Step[] {
+  private stepsFor(entry: PoolEntry<T>, now: number): readonly Step[] {
     return now - entry.idleSince >= this.checkAfterMillis ? this.checked : this.unchecked;
   }
 
