@@ -6,7 +6,7 @@ import { fileURLToPath, pathToFileURL } from 'node:url';
 
 export const CHECKOUT = fileURLToPath(new URL('../..', import.meta.url));
 
-const COMMAND_TIMEOUT_MILLIS = 10 * 60_000;
+const COMMAND_TIMEOUT_MILLIS = 20 * 60_000;
 
 /** Returns what the command printed, and throws it if the command fails. */
 export function run(cwd, command, ...args) {
