@@ -1,7 +1,7 @@
 import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
 import { APP_FILTER, ModuleRef } from '@nestjs/core';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
-import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import { APP_POOLS } from '../scope/pool-locator.js';
 import { PoolUnavailableFilter } from '../scope/request/pool-unavailable.filter.js';
 import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
 import { makeFactory } from './pool-feature.module.js';
@@ -16,7 +16,7 @@ const { ConfigurableModuleClass, MODULE_OPTIONS_TOKEN } =
     .setFactoryMethodName('createPoolOptions')
     .build();
 
-async function createRegistry(options: PoolModuleOptions | undefined, moduleRef: ModuleRef) {
+async function createPools(options: PoolModuleOptions | undefined, moduleRef: ModuleRef) {
   const settings = readModuleOptions(options);
   const { pools = [] } = settings;
   const registry = new PoolRegistry(settings);
@@ -24,7 +24,7 @@ async function createRegistry(options: PoolModuleOptions | undefined, moduleRef:
   for (const pool of pools) {
     registry.add(pool.name ?? DEFAULT_POOL_NAME, pool, await makeFactory(pool, moduleRef));
   }
-  return registry;
+  return { locator: registry };
 }
 
 /** What an app has once: the registry, and the hooks that start and stop its pools. */
@@ -32,15 +32,15 @@ async function createRegistry(options: PoolModuleOptions | undefined, moduleRef:
 @Module({
   providers: [
     {
-      provide: POOL_LOCATOR,
+      provide: APP_POOLS,
       inject: [MODULE_OPTIONS_TOKEN, ModuleRef],
-      useFactory: createRegistry,
+      useFactory: createPools,
     },
     { provide: APP_FILTER, useClass: PoolUnavailableFilter },
     PoolExplorer,
     PoolLifecycle,
     PoolService,
   ],
-  exports: [POOL_LOCATOR, PoolService],
+  exports: [APP_POOLS, PoolService],
 })
 export class PoolCoreModule extends ConfigurableModuleClass {}

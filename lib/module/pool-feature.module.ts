@@ -2,7 +2,7 @@ import { type DynamicModule, Module, type Provider, type Type } from '@nestjs/co
 import { ModuleRef } from '@nestjs/core';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import { currentHandle } from '../scope/current-handle.js';
-import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import type {
   AnyPoolFactory,
   AsyncPoolDefinition,
@@ -67,11 +67,18 @@ function featureModule(
       ...providers,
       {
         provide: pool,
-        inject: [POOL_LOCATOR, POOL_SETTINGS, getFactoryToken(name)],
-        useFactory: (registry: PoolRegistry, settings: PoolSettings, factory: AnyPoolFactory) =>
-          registry.add(name, settings, factory),
+        inject: [APP_POOLS, POOL_SETTINGS, getFactoryToken(name)],
+        useFactory: (
+          { locator }: AppPools<PoolRegistry>,
+          settings: PoolSettings,
+          factory: AnyPoolFactory,
+        ) => locator.add(name, settings, factory),
       },
-      { provide: handle, inject: [pool], useFactory: currentHandle },
+      {
+        provide: handle,
+        inject: [APP_POOLS, pool],
+        useFactory: ({ locator }: AppPools) => currentHandle(locator, name),
+      },
     ],
     exports: [pool, handle],
   };

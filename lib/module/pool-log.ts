@@ -1,5 +1,5 @@
 import { Logger } from '@nestjs/common';
-import type { LogWriter } from '../core/index.js';
+import type { AbandonedConfig, LogWriter } from '../core/index.js';
 import { describeError, describePool } from '../core/utils/text.js';
 import { ThrottledLog } from '../core/utils/throttled-log.js';
 import type { AnyPool } from '../scope/pool-locator.js';
@@ -18,5 +18,19 @@ export function logBackgroundErrors(pool: AnyPool): void {
     log.write(
       () => `${describePool(pool.name)}: a ${event} listener failed: ${describeError(error)}`,
     ),
+  );
+}
+
+/** No fault, since a deployment may well have switched reclaiming off and left its timeout. */
+export function warnIfNothingIsReclaimed(
+  pool: AnyPool,
+  own: AbandonedConfig | null | undefined,
+): void {
+  const { removeAbandonedOnBorrow, removeAbandonedOnMaintenance } = pool.engine.leaks.config;
+  if (!own?.removeAbandonedTimeout || removeAbandonedOnBorrow || removeAbandonedOnMaintenance)
+    return;
+  logger.warn(
+    `${describePool(pool.name)} has a removeAbandonedTimeout, but reclaims nothing without ` +
+      'removeAbandonedOnBorrow or removeAbandonedOnMaintenance.',
   );
 }

@@ -5,15 +5,15 @@ import { describePool } from '../core/utils/text.js';
 import { attachToHandlers, usesPools } from '../scope/decorators/attach.js';
 import { checkClass } from '../scope/decorators/check-class.js';
 import { classUsesOf } from '../scope/decorators/pooled-method.js';
-import { POOL_LOCATOR, type PoolUser } from '../scope/pool-locator.js';
+import { APP_POOLS, type AppPools, type PoolUser } from '../scope/pool-locator.js';
 import { PooledInterceptor } from '../scope/request/pooled.interceptor.js';
-import { PoolRegistry } from './pool.registry.js';
+import type { PoolRegistry } from './pool.registry.js';
 
 /** Finds the classes that have pool decorators, so that a mistake stops start-up and not a request. */
 @Injectable()
 export class PoolExplorer {
   constructor(
-    @Inject(POOL_LOCATOR) private readonly registry: PoolRegistry,
+    @Inject(APP_POOLS) private readonly pools: AppPools<PoolRegistry>,
     private readonly modules: ModulesContainer,
   ) {
     // A base class's decorator has not seen the handlers of its heirs. Nest has already made its
@@ -26,18 +26,18 @@ export class PoolExplorer {
   /** Nest injects no property into what `useFactory` and `useValue` provide. */
   supplyLocator(): void {
     for (const { instance } of this.users()) {
-      if (instance && !instance[POOL_LOCATOR]) Reflect.set(instance, POOL_LOCATOR, this.registry);
+      if (instance && !instance[APP_POOLS]) Reflect.set(instance, APP_POOLS, this.pools);
     }
   }
 
   checkDecorators(): void {
-    const { registry } = this;
+    const registry = this.pools.locator;
     const faults: string[] = [];
     for (const type of new Set(this.users().map((user) => user.type))) {
       const found = checkClass(type, ({ name, key }, user) => {
         if (!registry.has(name))
           throw registry.notFound(name, `is used by ${user}, but is not registered`);
-        if (key !== undefined && !registry.get(name).engine.isKeyed) {
+        if (key && !registry.get(name).engine.isKeyed) {
           faults.push(`${describePool(name)} is not keyed, but ${user} gives it a key`);
         }
       });

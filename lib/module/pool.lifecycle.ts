@@ -8,9 +8,9 @@ import { ModulesContainer } from '@nestjs/core';
 import { PoolConfigError } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { revokeStreamingLeases } from '../scope/call/holding.js';
-import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import { PoolExplorer } from './pool.explorer.js';
-import { PoolRegistry } from './pool.registry.js';
+import type { PoolRegistry } from './pool.registry.js';
 
 /** How often to look again once the time is up, as requests in flight may yet open streams. */
 const RECHECK_MILLIS = 250;
@@ -20,13 +20,15 @@ const RECHECK_MILLIS = 250;
 export class PoolLifecycle
   implements OnModuleInit, BeforeApplicationShutdown, OnApplicationShutdown
 {
+  private readonly registry: PoolRegistry;
   private streamTimer: NodeJS.Timeout | undefined;
 
   constructor(
-    @Inject(POOL_LOCATOR) private readonly registry: PoolRegistry,
+    @Inject(APP_POOLS) pools: AppPools<PoolRegistry>,
     private readonly explorer: PoolExplorer,
     modules: ModulesContainer,
   ) {
+    this.registry = pools.locator;
     const [own, second] = [...modules.values()].filter((module) =>
       module.hasProvider(PoolLifecycle),
     );

@@ -7,9 +7,9 @@ import {
 } from '../core/index.js';
 import type { Holding } from '../scope/call/holding.js';
 import { readPoolUse } from '../scope/call/pool-use.js';
-import { POOL_LOCATOR } from '../scope/pool-locator.js';
+import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import { Invocation } from '../scope/results/invocation.js';
-import { currentScope, innermostHolding, noScopeError } from '../scope/scope.js';
+import { currentScope, innermostHolding, locatorIn, noScopeError } from '../scope/scope.js';
 import type { UsePooledOptions } from '../scope/use-pooled-options.interface.js';
 import type { PoolRegistry } from './pool.registry.js';
 
@@ -23,8 +23,8 @@ export interface RunOptions extends UsePooledOptions {
 export class PoolService {
   private readonly registry: PoolRegistry;
 
-  constructor(@Inject(POOL_LOCATOR) registry: unknown) {
-    this.registry = registry as PoolRegistry;
+  constructor(@Inject(APP_POOLS) pools: unknown) {
+    this.registry = (pools as AppPools<PoolRegistry>).locator;
   }
 
   /** Gives `work` a handle. It joins, holds and returns the lease as a `@UsePooled()` method does. */
@@ -36,16 +36,17 @@ export class PoolService {
   ): Promise<Result> {
     const { registry } = this;
     const use = readPoolUse(name, options);
-    if (use.key !== undefined && !registry.get(name).engine.isKeyed) {
+    if (use.key && !registry.get(name).engine.isKeyed) {
       throw new PoolConfigError(name, ['run() gives a key, but the pool is not keyed']);
     }
+    const scope = currentScope();
     const plan = { label, uses: [use] };
     const invoke = ([holding]: readonly Holding[]) => work(holding!.handle as T);
-    const invocation = new Invocation(plan, registry, currentScope(), false, [], invoke);
+    const invocation = new Invocation(plan, locatorIn(scope, registry), scope, false, [], invoke);
     return (await invocation.asPromise()) as Result;
   }
 
-  /** The pool itself. Throws `POOL_NOT_FOUND` for a name that is not registered. */
+  /** The pool itself, as the type of pool that you name. Throws `POOL_NOT_FOUND` for a name that is not registered. */
   get<Pool extends BaseGenericObjectPool<object, unknown> = GenericObjectPool<object>>(
     name: string = DEFAULT_POOL_NAME,
   ): Pool {
@@ -58,9 +59,9 @@ export class PoolService {
 
   /** Aborts if the running call's lease is revoked, or if nobody awaits its request any more. */
   signal(name: string = DEFAULT_POOL_NAME): AbortSignal {
-    const pool = this.registry.get(name);
-    const holding = innermostHolding(currentScope(), pool);
-    if (!holding) throw noScopeError(pool, 'PoolService.signal() was called');
+    const scope = currentScope();
+    const holding = innermostHolding(scope, locatorIn(scope, this.registry).get(name));
+    if (!holding) throw noScopeError(name, 'PoolService.signal() was called');
     return holding.signal;
   }
 }

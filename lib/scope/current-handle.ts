@@ -1,6 +1,6 @@
 import { HANDLE } from '../core/handle/lease-handle.js';
-import type { AnyPool } from './pool-locator.js';
-import { currentScope, innermostHolding, noScopeError } from './scope.js';
+import type { PoolLocator } from './pool-locator.js';
+import { currentScope, innermostHolding, locatorIn, noScopeError } from './scope.js';
 
 /** Nest would call these on any provider that has them. */
 const LIFECYCLE_HOOKS: ReadonlySet<PropertyKey> = new Set([
@@ -20,9 +20,12 @@ function isProbe(name: string | symbol): boolean {
   return name === 'then' || name === 'toJSON' || name in Object.prototype;
 }
 
-/** A handle on whichever object of `pool` the running call holds. It never borrows. */
-export function currentHandle(pool: AnyPool): object {
-  const find = () => innermostHolding(currentScope(), pool)?.handle;
+/** A handle on whichever object of a pool the running call holds. It never borrows. */
+export function currentHandle(locator: PoolLocator, pool: string): object {
+  const find = () => {
+    const scope = currentScope();
+    return innermostHolding(scope, locatorIn(scope, locator).get(pool))?.handle;
+  };
   const demand = () => {
     const handle = find();
     if (!handle) throw noScopeError(pool, 'an @InjectPooled() handle was used');

@@ -6,14 +6,21 @@ export type AnyPool = BaseGenericObjectPool<object, unknown>;
 export interface PoolLocator {
   /** Throws `POOL_NOT_FOUND` for a name that is not registered. */
   get(name: string): AnyPool;
+  /** Set by a test whose fakes replace whatever Nest has injected. */
+  readonly overrides?: boolean;
 }
 
 /**
- * The locator's token, and the property that it is injected into. Nest prints the description when it
- * cannot find the provider.
+ * The token of `AppPools`, and the property that it is injected into. Nest prints the description when
+ * it cannot find the provider.
  */
-export const POOL_LOCATOR = Symbol.for('nestjs-pool needs PoolModule.forRoot() in the root module');
+export const APP_POOLS = Symbol.for('nestjs-pool needs PoolModule.forRoot() in the root module');
+
+/** A box, since instrumentation wraps each provider in a proxy and traces every call on it. */
+export interface AppPools<Locator extends PoolLocator = PoolLocator> {
+  readonly locator: Locator;
+}
 
 export interface PoolUser {
-  [POOL_LOCATOR]?: PoolLocator;
+  [APP_POOLS]?: AppPools;
 }

@@ -14,13 +14,14 @@ function poolOf(name: string, fake: object): AnyPool {
 }
 
 /**
- * Runs `test` so that the `@UsePooled()` methods of objects made with `new` borrow the given fakes, by
- * pool name. Returns what `test` returns.
+ * Runs `test` so that the `@UsePooled()` methods that it calls borrow the given fakes, by pool name.
+ * Returns what `test` returns.
  */
 export function withPooled<Result>(fakes: Record<string, object>, test: () => Result): Result {
   const pools = new Map(Object.entries(fakes).map(([name, fake]) => [name, poolOf(name, fake)]));
   const { holdings, request, locator: outer } = currentScope();
   const locator: PoolLocator = {
+    overrides: true,
     get(name) {
       const pool = pools.get(name) ?? outer?.get(name);
       if (pool) return pool;

@@ -62,4 +62,17 @@ describe('a factory with only create()', () => {
     await pool.use(settle);
     await expect(pool.use((object) => object.resets())).resolves.toBe(1);
   });
+
+  it('reports a failure to close, unless the object had died already', async () => {
+    const close = () => Promise.reject(failure);
+    const pool = new GenericObjectPool({
+      create: () => Object.assign(new EventEmitter(), { close }),
+    });
+    const errors = heard(pool, 'factoryError');
+    (await pool.borrow()).value.emit('close');
+    await settle();
+    expect(errors).toEqual([]);
+    await (await pool.borrow()).invalidate();
+    expect(errors).toMatchObject([{ hook: 'destroy', error: failure }]);
+  });
 });

@@ -107,4 +107,22 @@ describeWithServer('MYSQL_URL', 'what is particular to MySQL', (url) => {
       expect(await server.sessionId(db)).toBe(threadId);
     });
   });
+
+  it("does not let one borrower's SET TRANSACTION apply to the next one's transaction", async () => {
+    const pool = server.pool();
+    await pool.use(async (db) => {
+      await db.query('set transaction read only');
+      await expect(transaction(db, () => server.insert(db, 1))).rejects.toThrow(/READ ONLY/);
+      await db.query('SET TRANSACTION READ ONLY');
+    });
+    await pool.use((db) => transaction(db, () => server.insert(db, 2)));
+    expect(await server.ids()).toEqual([2]);
+  });
+
+  it('blames the network, not the pool, for a query that a lost connection cut short', async () => {
+    const { value: db } = await server.pool().borrow();
+    const { outcome } = await server.startLongQuery(db);
+    server.proxy.cut();
+    expect((await outcome).message).not.toContain('The pool closed');
+  });
 });

@@ -92,5 +92,26 @@ for (const driver of [postgres, mysql]) {
       await Promise.allSettled([save(server.admin, 1), saveAndFail(server.admin, 2)]);
       expect(await server.ids()).toEqual([1]);
     });
+
+    it.each(['outermost', 'nested'])(
+      'lets no other branch write on after the %s one fails',
+      async (level) => {
+        const failWhileWriting = (db) =>
+          transaction(db, async () => {
+            const write = async () => {
+              for (const id of [1, 2, 3]) await server.insert(db, id);
+            };
+            await Promise.all([write(), Promise.reject(failure)]);
+          });
+        const carryOn = async (db) => {
+          await expect(failWhileWriting(db)).rejects.toBe(failure);
+          await server.insert(db, 9);
+        };
+        await server
+          .pool()
+          .use((db) => (level === 'nested' ? transaction(db, carryOn) : carryOn(db)));
+        expect(await server.ids()).toEqual([9]);
+      },
+    );
   });
 }

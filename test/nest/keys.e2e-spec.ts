@@ -49,7 +49,9 @@ describe('keys', () => {
   it.each([[undefined], [null], [''], [7], [['a']]])(
     "refuses %j and does not fall back on the caller's",
     async (key) => {
-      const { tenants } = await start();
+      const { tenants, pools } = await start();
+      const block = tenants.within('a', () => pools.run('db', () => {}, { key: key as string }));
+      await expect(block).rejects.toMatchObject({ code: 'POOL_KEY_REQUIRED' });
       const call = tenants.within('a', () => tenants.within(key));
       await expect(call).rejects.toMatchObject({ code: 'POOL_KEY_REQUIRED' });
     },

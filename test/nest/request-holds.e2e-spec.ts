@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { beforeEach, describe, expect, it } from '@jest/globals';
 import {
   BadRequestException,
@@ -60,6 +61,12 @@ class Routes {
   @UsePooled('db')
   upload(@Body() _body) {
     return this.work();
+  }
+
+  @Get('abortable')
+  @UsePooled('db')
+  async abortable() {
+    await sleep(60_000, undefined, { signal: this.pools.signal('db') });
   }
 
   @Get('outer-timeout')
@@ -213,6 +220,14 @@ describe.each(ADAPTERS)('a lease in a request on %s', (adapter) => {
     gate.open();
     await stats({ numIdle: 1, returnedCount: 1 });
     expect(attempts).toEqual([1]);
+    expect(app.logs).toEqual([]);
+  });
+
+  it('goes back at once, with nothing logged, if the handler heeds its signal', async () => {
+    const request = app.open('/abortable');
+    await stats({ numActive: 1 });
+    request.disconnect();
+    await stats({ numIdle: 1 });
     expect(app.logs).toEqual([]);
   });
 

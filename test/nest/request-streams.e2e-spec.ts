@@ -11,6 +11,7 @@ import { ADAPTERS, startApp } from './start-app.js';
 
 let gate: Gate;
 let events: Subject<string>;
+let unread: Readable;
 let sourceFailure: Error | undefined;
 let cleanUpUsed: number[];
 
@@ -63,6 +64,13 @@ class Routes {
   @Get('service-file')
   async serviceFile() {
     return new StreamableFile(await this.exporter.export());
+  }
+
+  @Get('unread')
+  @UsePooled('db')
+  async unread() {
+    unread = await this.exporter.export();
+    return 'changed my mind';
   }
 
   @Get('service-pipe')
@@ -175,6 +183,12 @@ describe.each(ADAPTERS)('a lease behind a stream on %s', (adapter) => {
       expect(app.db.stats()).toMatchObject({ numActive: 0, destroyedCount: 1 });
     },
   );
+
+  it('ends with the request if the handler leaves a stream unread', async () => {
+    expect((await app.get('/unread')).status).toBe(200);
+    await stats({ numIdle: 1 });
+    expect(unread.destroyed).toBe(true);
+  });
 
   it('ends when the client leaves a stream that was piped by hand', async () => {
     const request = app.open('/service-pipe');

@@ -217,4 +217,35 @@ describe('a result that works on after its method', () => {
     expect(await service.later(() => cursor)).toBe(cursor);
     expect(db.stats().numActive).toBe(0);
   });
+
+  it.each([
+    ['stream', () => Readable.from(letters()), text],
+    ['iterator', letters, text],
+    ['observable', () => of('abc'), firstValueFrom],
+  ])(
+    'loses the lease at once when its caller fails before reading the %s',
+    async (_, make, read) => {
+      const { service, db } = await start();
+      let result;
+      const caller = service.later(async () => {
+        result = await service.later(make);
+        throw new Error('not found');
+      });
+      await expect(caller).rejects.toThrow('not found');
+      await until(() => expect(db.stats().numIdle).toBe(1));
+      await expect(read(result)).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+    },
+  );
+
+  it('is left alone when its caller fails while it is being read', async () => {
+    const { service } = await start();
+    let rows;
+    const caller = service.later(async () => {
+      rows = await service.later(letters);
+      await rows.next();
+      throw new Error('not found');
+    });
+    await expect(caller).rejects.toThrow('not found');
+    expect(await text(rows)).toBe('c');
+  });
 });

@@ -127,6 +127,11 @@ describe('registration', () => {
     expect(pools.get('tenants').config).toMatchObject({ maxTotalPerKey: 5, maxUses: -1 });
   });
 
+  it('warns of an abandoned timeout that nothing acts on', async () => {
+    const { logs } = await startContext({ db: { abandoned: { removeAbandonedTimeout: '5s' } } });
+    expect(logs).toEqual([expect.stringContaining('reclaims nothing without')]);
+  });
+
   it('makes the first objects before any provider starts', async () => {
     let idle;
     @Injectable()
@@ -222,6 +227,15 @@ describe('start-up fails', () => {
     ],
   ])('on %s', async (_case, modules, message) => {
     await expect(async () => bootWith(modules())).rejects.toThrow(message);
+  });
+
+  it.each([
+    [{ maxTotal: 5 }, '"maxTotal" is not an option. It belongs in config'],
+    [{ config: { removeAbandonedTimeout: 5 } }, 'It belongs in abandoned'],
+    [{ config: { maxTotalPerKey: 5 } }, 'It belongs in the config of a pool with keyed: true'],
+    [{ keyed: true, config: { minIdle: 1 } }, 'Did you mean minIdlePerKey?'],
+  ])('on the misplaced option in %j', async (db, advice) => {
+    await expect(startContext({ db })).rejects.toThrow(advice);
   });
 
   it('on a decorator that names no registered pool', async () => {

@@ -9,8 +9,10 @@ import {
   PoolService,
   UsePooled,
 } from 'nestjs-pool';
+import { transaction } from 'nestjs-pool/postgres';
 import { assertNoLeases, overridePoolFactory, withPooled } from 'nestjs-pool/testing';
 import { Connection, ConnectionFactory } from './fakes.js';
+import { startContext } from './start-app.js';
 
 class Orders {
   @UsePooled('db', { key: ({ args }) => args[0], exclusive: true })
@@ -35,6 +37,17 @@ describe('withPooled', () => {
     expect(db.close).not.toHaveBeenCalled();
   });
 
+  it('runs transaction() on a fake that keeps a status', async () => {
+    const sent: string[] = [];
+    const db = {
+      query: async (sql: string) => (sent.push(sql), { rows: [] }),
+      getTransactionStatus: () => (sent.includes('START TRANSACTION') ? 'T' : 'I'),
+      readyForQuery: true,
+    };
+    await transaction(db as any, (tx) => tx.query('INSERT'));
+    expect(sent).toEqual(['START TRANSACTION', 'INSERT', 'COMMIT']);
+  });
+
   it('nests, and names a pool that has no fake', async () => {
     const both = () => new Orders().both();
     await withPooled({ db: { id: 1 } }, async () => {
@@ -44,16 +57,38 @@ describe('withPooled', () => {
   });
 });
 
-describe('overridePoolFactory', () => {
-  @Injectable()
-  class Repository {
-    constructor(@InjectPooled('db') private readonly db: Connection) {}
+@Injectable()
+class Repository {
+  constructor(@InjectPooled('db') private readonly db: Connection) {}
 
-    @UsePooled('db', { key: 'a' })
-    async whose() {
-      return this.db.key;
-    }
+  @UsePooled('db', { key: 'a' })
+  async whose() {
+    return this.db.key;
   }
+}
+
+describe('withPooled under a testing module', () => {
+  const db = { key: 'fake' };
+
+  it("wins over what Nest's automatic mocking has injected", async () => {
+    const builder = Test.createTestingModule({ providers: [Repository] }).useMocker(() => db);
+    const repository = (await builder.compile()).get(Repository);
+    expect(await withPooled({ db }, () => repository.whose())).toBe('fake');
+  });
+
+  it('wins over a real pool', async () => {
+    const { app, factory } = await startContext({ providers: [Repository], db: { keyed: true } });
+    expect(await withPooled({ db }, () => app.get(Repository).whose())).toBe('fake');
+    expect(factory.made).toEqual([]);
+  });
+});
+
+describe('overridePoolFactory', () => {
+  it('fails on a name that matches no pool', async () => {
+    const builder = Test.createTestingModule({ imports: [PoolModule.forRoot()] });
+    const compiled = overridePoolFactory(builder, 'dbb', new ConnectionFactory()).compile();
+    await expect(compiled).rejects.toThrow('Pool "dbb" cannot be overridden');
+  });
 
   const real = {
     create: () => Promise.reject(new Error('real')),

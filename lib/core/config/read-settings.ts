@@ -1,42 +1,11 @@
-import { closest, distance } from 'fastest-levenshtein';
 import { PoolConfigError } from '../errors/pool-config.error.js';
 import { quote } from '../utils/text.js';
 import { describeFault, settingsOf } from './setting.decorator.js';
+import { suggestOption } from './suggest-option.js';
 import { isUnset, record, type ValueType } from './value-types.js';
 
 export type Settings = Record<string, unknown>;
 export type SettingTypes = ReadonlyMap<string, ValueType>;
-
-/** What other pools call our options. Spelling alone would not lead from one to the other. */
-const OTHER_POOLS_NAMES = new Map([
-  ['max', 'maxTotal'],
-  ['maxActive', 'maxTotal'],
-  ['maxThreads', 'maxTotal'],
-  ['maximumPoolSize', 'maxTotal'],
-  ['connectionLimit', 'maxTotal'],
-  ['maxPerRoute', 'maxTotalPerKey'],
-  ['min', 'minIdle'],
-  ['acquireTimeoutMillis', 'maxWaitMillis'],
-  ['idleTimeoutMillis', 'softMinEvictableIdleTimeMillis'],
-  ['maxWaitingClients', 'maxWaiters'],
-  ['maxWait', 'maxWaitMillis'],
-  ['removeAbandoned', 'removeAbandonedOnBorrow'],
-]);
-
-function nearestName(typed: string, names: string[]): string {
-  const equivalent = OTHER_POOLS_NAMES.get(typed);
-  if (equivalent && names.includes(equivalent)) return equivalent;
-  const folded = names.map((name) => name.toLowerCase());
-  const wanted = typed
-    .slice(0, 64)
-    .toLowerCase()
-    .replace(/[^a-z]/g, '');
-  const best =
-    folded.find((name) => distance(name, wanted) <= 1) ??
-    folded.find((name) => name.startsWith(wanted) || wanted.startsWith(name)) ??
-    closest(wanted, folded);
-  return names[folded.indexOf(best)]!;
-}
 
 /** Parses the options that `input` sets, and adds what is wrong with them to `faults`. */
 export function readSettings(
@@ -56,8 +25,8 @@ export function readSettings(
     const type = types.get(name);
     if (!type) {
       // Its value stays out of the message: a misplaced option is often a password.
-      const nearest = nearestName(name, [...types.keys()]);
-      faults.push(`${quote(prefix + name)} is not an option. Did you mean ${nearest}?`);
+      const advice = suggestOption(name, [...types.keys()]);
+      faults.push(`${quote(prefix + name)} is not an option. ${advice}`);
     } else if (!isUnset(value)) {
       const parsed = type.parse(value);
       if (parsed === undefined) faults.push(describeFault(prefix + name, value, type));

@@ -46,23 +46,31 @@ export function completeFactory<T extends object>(
 ): KeyedPooledObjectFactory<T> {
   if (factory.destroy) return factory;
   const closeMethods = factory.closeMethods ?? (CLOSE_METHODS as (keyof T)[]);
+  const dead = new WeakSet<T>();
   return {
     async create(context) {
       const object = await factory.create(context);
       if (isEmitter(object)) {
         for (const event of DEATH_EVENTS) {
-          object.on(event, (cause: unknown) =>
-            context.invalidate(event === 'error' ? cause : undefined),
-          );
+          object.on(event, (cause: unknown) => {
+            dead.add(object);
+            context.invalidate(event === 'error' ? cause : undefined);
+          });
         }
       }
       return object;
     },
-    destroy(object) {
+    async destroy(object) {
+      const wasDead = dead.has(object);
       const close = closeMethods
         .map((name) => object[name])
         .find((method) => typeof method === 'function');
-      return close && Reflect.apply(close as () => unknown, object, []);
+      try {
+        if (close) await Reflect.apply(close as () => unknown, object, []);
+      } catch (error) {
+        // Many objects complain of being closed twice.
+        if (!wasDead) throw error;
+      }
     },
     validate: factory.validate?.bind(factory),
     activate: factory.activate?.bind(factory),

@@ -11,7 +11,7 @@ import type { PoolEntry } from './pool-entry.js';
 
 const ENDINGS = {
   released: 'it was released',
-  invalidated: 'it was invalidated',
+  invalidated: 'it was invalidated, or its holder closed the object',
   invalid: 'its object died',
   abandoned: 'its object was reclaimed as abandoned',
   closed: 'it was revoked at shutdown',

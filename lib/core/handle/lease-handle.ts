@@ -31,6 +31,8 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   readonly proxy: T;
   /** Hears of work that is still running when the call that began it returns. */
   pendingWork: { holdUntil(work: Promise<unknown>): void } | undefined = undefined;
+  /** Throws to refuse a method call. */
+  beforeCall: (() => void) | undefined = undefined;
   private listeners: AddedListeners | undefined = undefined;
 
   constructor(
@@ -125,6 +127,7 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
       this.listeners?.forget(args);
     }
     lease.assertOpen();
+    this.beforeCall?.();
     if (lease.tracksUse) lease.recordUse();
     if (this.hooks.closeMethods?.includes(name as keyof T)) return this.close(method, args);
 

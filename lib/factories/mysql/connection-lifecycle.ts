@@ -1,7 +1,11 @@
 import type { ConnectionOptions } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
-import type { CreateContext } from '../../core/interfaces/pooled-object-factory.interface.js';
+import type {
+  CreateContext,
+  DestroyReason,
+} from '../../core/interfaces/pooled-object-factory.interface.js';
 import { closed, closeInTime } from '../sql/close-in-time.js';
+import { interruptedError } from '../sql/interrupted-error.js';
 import { coreOf } from './core-connection.js';
 import { identifySession, killSession, type SessionIdentity } from './kill-session.js';
 import { restoreAutocommit, watchStatus } from './session-status.js';
@@ -12,6 +16,7 @@ interface Session {
   identity?: SessionIdentity;
   /** The socket died during a command, which the server may still be running. */
   cutShort: boolean;
+  causeOfDeath?: unknown;
 }
 
 const sessions = new WeakMap<Connection, Session>();
@@ -24,14 +29,20 @@ export function openConnection(
     const core = coreOf(connection);
     watchStatus(core);
     await restoreAutocommit(connection);
-    const session = { config, identity: await identifySession(connection), cutShort: false };
+    const session: Session = {
+      config,
+      identity: await identifySession(connection),
+      cutShort: false,
+    };
     sessions.set(connection, session);
 
     // mysql2 tells only the running command of a death, and forgets that command as it does so.
     // So the socket is watched too, ahead of the driver's own listeners.
     const onSocketDeath = (cause?: unknown) => {
       session.cutShort ||= Boolean(core._command);
-      invalidate(cause || new Error('The connection to MySQL was closed.'));
+      invalidate(
+        (session.causeOfDeath ??= cause || new Error('The connection to MySQL was closed.')),
+      );
     };
     core.stream.prependListener('error', onSocketDeath).prependListener('end', onSocketDeath);
     core.stream.prependListener('close', () => onSocketDeath());
@@ -41,9 +52,9 @@ export function openConnection(
 }
 
 /** Settles once the server has let go of the session, or the socket has been cut. */
-export function closeConnection(connection: Connection): Promise<void> {
+export function closeConnection(connection: Connection, reason: DestroyReason): Promise<void> {
   const core = coreOf(connection);
-  const { config, identity, cutShort } = sessions.get(connection)!;
+  const { config, identity, cutShort, causeOfDeath } = sessions.get(connection)!;
 
   return closeInTime(core.stream, async (signal) => {
     if (!core._command && !cutShort) {
@@ -53,7 +64,7 @@ export function closeConnection(connection: Connection): Promise<void> {
 
     // Rejects the running command and those queued behind it, which the driver's destroy() leaves
     // pending. The socket goes first, so that the connection which kills takes this one's place.
-    core.stream.emit('error', new Error('The pool closed this connection during a query.'));
+    core.stream.emit('error', causeOfDeath ?? interruptedError(reason));
     core.stream.destroy();
     if (identity) await killSession(identity, config, signal);
   });

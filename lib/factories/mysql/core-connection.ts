@@ -10,7 +10,7 @@ export interface CoreConnection extends CallbackConnection {
   /** The flags of the last successful reply. An error reply has none. */
   serverStatus: number;
   /** The command in progress. */
-  _command?: object | null;
+  _command?: { sql?: string } | null;
   handlePacket(packet?: { isError(): boolean }): void;
 }
 

@@ -8,6 +8,7 @@ import {
   isInTransaction,
   isStatusKnown,
   restoreAutocommit,
+  takeModes,
 } from './session-status.js';
 
 /** Readies a connection for its next borrower. A clean one costs no promise and no round trip. */
@@ -19,8 +20,9 @@ export function resetConnection(
     throw new Error('This connection has been closed.');
 
   forgetLevels(connection);
-  const done = isClean(connection) && !options.resetSession && !options.resetQuery;
-  return done ? undefined : cleanUp(connection, options);
+  const needsRollback = takeModes(connection) || !isClean(connection);
+  const done = !needsRollback && !options.resetSession && !options.resetQuery;
+  return done ? undefined : cleanUp(connection, needsRollback, options);
 }
 
 function isClean(connection: Connection): boolean {
@@ -29,10 +31,11 @@ function isClean(connection: Connection): boolean {
 
 async function cleanUp(
   connection: Connection,
+  needsRollback: boolean,
   { resetSession, resetQuery }: MysqlFactoryOptions,
 ): Promise<void> {
   // First, because turning autocommit back on commits whatever is open.
-  if (!isClean(connection)) await mysqlDialect.rollback(connection);
+  if (needsRollback) await mysqlDialect.rollback(connection);
   if (resetSession) await connection.reset();
   if (resetQuery) await connection.query(resetQuery);
   await restoreAutocommit(connection);

@@ -4,17 +4,25 @@ import { coreOf, type CoreConnection } from './core-connection.js';
 const IN_TRANSACTION = 1;
 const AUTOCOMMIT = 2;
 
-/**
- * An error can end a transaction (a deadlock) or leave one open (a procedure that fails halfway),
- * and its reply does not say which. After one, the driver's flags cannot be trusted.
- */
-const watches = new WeakMap<CoreConnection, { sawError: boolean }>();
+/** What the driver's flags do not show. */
+interface Watch {
+  /**
+   * An error can end a transaction (a deadlock) or leave one open (a procedure that fails halfway),
+   * and its reply does not say which.
+   */
+  sawError: boolean;
+  /** `SET TRANSACTION` applies to the next transaction, which may be the next borrower's. */
+  sawModes: boolean;
+}
+
+const watches = new WeakMap<CoreConnection, Watch>();
 
 export function watchStatus(core: CoreConnection): void {
-  const watch = { sawError: false };
+  const watch = { sawError: false, sawModes: false };
   const handlePacket = core.handlePacket.bind(core);
   core.handlePacket = (packet) => {
     if (packet?.isError()) watch.sawError = true;
+    watch.sawModes ||= /^\s*SET\s+TRANSACTION\b/i.test(core._command?.sql ?? '');
     handlePacket(packet);
   };
   watches.set(core, watch);
@@ -31,6 +39,14 @@ export async function refreshStatus(connection: Connection, sql: string): Promis
   const core = coreOf(connection);
   const watch = watches.get(core);
   if (watch) watch.sawError = false;
+}
+
+/** Whether a rollback is owed for a `SET TRANSACTION`. Asking settles the debt. */
+export function takeModes(connection: Connection): boolean {
+  const watch = watches.get(coreOf(connection))!;
+  const { sawModes } = watch;
+  watch.sawModes = false;
+  return sawModes;
 }
 
 export function isInTransaction(connection: Connection): boolean {

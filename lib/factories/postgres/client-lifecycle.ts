@@ -1,9 +1,13 @@
 import type { Client, ClientConfig } from 'pg';
-import type { CreateContext } from '../../core/interfaces/pooled-object-factory.interface.js';
+import type {
+  CreateContext,
+  DestroyReason,
+} from '../../core/interfaces/pooled-object-factory.interface.js';
 import { abortable } from '../common/abortable.js';
 import { loadDriver } from '../common/load-driver.js';
 import { closed, closeInTime } from '../sql/close-in-time.js';
 import { scrubCredentials } from '../sql/driver-config.js';
+import { interruptedError } from '../sql/interrupted-error.js';
 import { internals } from './client-internals.js';
 
 const CANCEL_AGAIN_MILLIS = 250;
@@ -33,18 +37,22 @@ export async function openClient(
 }
 
 /** Settles once the server has let go of the session, or the socket has been cut. */
-export function closeClient(client: Client): Promise<void> {
+export function closeClient(client: Client, reason: DestroyReason): Promise<void> {
   return closeInTime(client.connection.stream, (signal) =>
-    internals(client).readyForQuery ? client.end() : interrupt(client, signal),
+    internals(client).readyForQuery ? client.end() : interrupt(client, reason, signal),
   );
 }
 
 /** A server that is busy with a query does not notice a closed socket, and keeps its locks. */
-async function interrupt(client: Client, signal: AbortSignal): Promise<void> {
+async function interrupt(
+  client: Client,
+  reason: DestroyReason,
+  signal: AbortSignal,
+): Promise<void> {
   const { connection } = client;
   const socket = connection.stream;
   // Rejects the running query and those queued behind it, which must never be sent.
-  connection.emit('error', new Error('The pool closed this connection during a query.'));
+  connection.emit('error', interruptedError(reason));
 
   // PgBouncer forwards a cancel only while the client it belongs to is still connected.
   await cancel(client, signal);

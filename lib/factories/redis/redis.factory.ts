@@ -10,7 +10,7 @@ import { connect, disconnect } from './redis-connection.js';
 import { RedisSession } from './redis-session.js';
 import { checkTarget, type RedisTarget } from './redis-target.js';
 
-type TargetForKey = (key: string) => RedisTarget | Promise<RedisTarget>;
+type TargetForKey = (key: string) => RedisTarget | undefined | Promise<RedisTarget | undefined>;
 
 /**
  * Pools ioredis connections, for work that needs one to itself: WATCH, MULTI and blocking commands.

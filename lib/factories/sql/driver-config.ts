@@ -14,7 +14,7 @@ export interface ConfigFormat<Config> {
  * since a malformed URL cannot be searched for its password.
  */
 export function toDriverConfig<Config extends object>(
-  source: Config | string,
+  source: Config | string | undefined,
   { factoryName, urlOption, urlPattern, urlExample }: ConfigFormat<Config>,
   origin: string,
 ): Config {

@@ -1,5 +1,6 @@
 import { pinHandle } from '../../core/handle/lease-handle.js';
 import { takeTurn } from '../../core/handle/take-turn.js';
+import { fenced } from './fence.js';
 import type { Queryable, SqlDialect } from './sql-dialect.interface.js';
 import { TransactionLevel } from './transaction-level.js';
 
@@ -29,7 +30,7 @@ export async function runTransaction<T extends Queryable, R>(
     // The ending takes a turn too, behind any nested transaction that `work` did not wait for.
     let result: R;
     try {
-      result = await work(db);
+      result = await fenced(db, () => work(db));
     } catch (error) {
       await takeTurn(db, () => level.rollback()).catch(() => {});
       throw error;

@@ -6,4 +6,6 @@ export interface SqlFactoryOptions {
 }
 
 /** Gives a key's connection settings. It is asked again for each new connection. */
-export type ConfigByKey<Config> = (key: string) => Config | string | Promise<Config | string>;
+export type ConfigByKey<Config> = (
+  key: string,
+) => Config | string | undefined | Promise<Config | string | undefined>;

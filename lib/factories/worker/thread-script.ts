@@ -24,7 +24,11 @@ import { parentPort } from 'node:worker_threads';
 const functions = new Map();
 
 async function load() {
-  const namespace = await import(${JSON.stringify(moduleUrl.href)});
+  const namespace = await import(${JSON.stringify(moduleUrl.href)}).catch((error) => {
+    // Node names the importer, and the name of this program is its whole text.
+    if (error?.url !== ${JSON.stringify(moduleUrl.href)}) throw error;
+    throw Object.assign(new Error(error.message.split(' imported from ')[0]), { code: error.code });
+  });
   // Node cannot always see the names of a CommonJS module, but has them all under "default".
   for (const exported of [Object(namespace.default), namespace]) {
     for (const [name, value] of Object.entries(exported)) {

@@ -5,11 +5,13 @@ import type {
   GenericKeyedObjectPoolConfig,
   GenericObjectPoolConfig,
   KeyedPooledObjectFactory,
-  PooledObjectFactory,
 } from '../../core/index.js';
 
+/** A plain or a keyed factory. Not their union, which would leave an inline `create` untyped. */
 // oxlint-disable-next-line typescript/no-explicit-any -- one list holds the pools of many types
-export type AnyPoolFactory = PooledObjectFactory<any> | KeyedPooledObjectFactory<any>;
+export interface AnyPoolFactory extends Omit<KeyedPooledObjectFactory<any>, 'defaults'> {
+  defaults?: GenericObjectPoolConfig | GenericKeyedObjectPoolConfig;
+}
 
 /** How to make one pool. */
 export interface PoolSettings {

@@ -2,7 +2,7 @@ import type { PoolLease } from '../../core/engine/pool-lease.js';
 import { lineUp } from '../../core/handle/take-turn.js';
 import { DONE, isThenable } from '../../core/utils/promises.js';
 import type { PoolLocator } from '../pool-locator.js';
-import { type Scope, scopes } from '../scope.js';
+import { NO_SCOPE, type Scope, scopes } from '../scope.js';
 import { Holding } from './holding.js';
 import { type Claim, claimFor, nestHoldings, refuseSelfDeadlock } from './nesting.js';
 import type { CallPlan } from './pool-use.js';
@@ -29,7 +29,8 @@ export class CallRunner {
     private readonly outer: Scope,
   ) {
     const isBackground = !work.isHandler && work.plan.uses.some((use) => use.isolated);
-    this.call = new PooledCall(isBackground ? undefined : outer.request, work.isHandler);
+    const { request, root } = isBackground ? NO_SCOPE : outer;
+    this.call = new PooledCall(request, work.isHandler, root);
   }
 
   /** Never throws. Returns a promise, unless neither the pools nor the work had to wait. */
@@ -60,7 +61,7 @@ export class CallRunner {
     if (next >= 0) return this.takeTurn(next);
     const own = call.claims.map(({ holding }) => holding!);
     const holdings = nestHoldings(this.outer, own);
-    const scope = { holdings, request: call.request, locator: this.work.locator };
+    const scope = { holdings, request: call.request, root: call.root, locator: this.work.locator };
     return scopes.run(scope, () => this.perform(own));
   }
 

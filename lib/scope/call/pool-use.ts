@@ -33,7 +33,8 @@ const OPTION_TYPES = new Map<string, ValueType>([
 export function readPoolUse(name: string, options: UsePooledOptions | undefined): PoolUse {
   return throwingFaults(String(name), (faults) => {
     if (typeof name !== 'string') faults.push(`The name is ${describeValue(name)}, not a string`);
-    // The pool checks the key. An empty one must fail there, not pass for unset and be inherited.
-    return { ...readSettings(OPTION_TYPES, options, faults), name, key: options?.key };
+    // A key that a lookup failed to find must be refused by the pool, not pass for unset and inherit.
+    const key = Object.hasOwn(options ?? {}, 'key') ? (options!.key ?? '') : undefined;
+    return { ...readSettings(OPTION_TYPES, options, faults), name, key };
   });
 }

@@ -6,18 +6,24 @@ import type { Claim } from './nesting.js';
 /** One call's holds on its leases, and whether anyone still wants what it is doing. */
 export class PooledCall implements HoldingCall {
   claims: readonly Claim[] = [];
+  readonly root: PooledCall;
   private state: 'running' | 'streaming' | 'ended' = 'running';
   /** Set once nobody wants the result. */
   private cancellation: { reason: unknown } | undefined = undefined;
   /** Stops what the call is waiting for: a borrow, or the end of its stream. */
   private stop: ((error?: unknown) => void) | undefined = undefined;
+  /** The callees whose results may never be read, each with the way to close it if so. */
+  private callees: Map<PooledCall, () => void> | undefined = undefined;
   private endListeners: (() => void)[] | undefined = undefined;
 
   constructor(
     readonly request: RequestScope | undefined,
     /** Whether the result is the answer to the request. */
     readonly isHandler: boolean,
-  ) {}
+    outerRoot: PooledCall | undefined,
+  ) {
+    this.root = outerRoot && outerRoot.state !== 'ended' ? outerRoot : this;
+  }
 
   get isRunning(): boolean {
     return this.state === 'running';
@@ -49,6 +55,12 @@ export class PooledCall implements HoldingCall {
       if (this.state === 'streaming') holding!.addStreamer(this);
   }
 
+  /** Has `close` called once the outermost call has failed, or it and its request are both over. */
+  whenNeglected(close: () => void): void {
+    if (this.root !== this && this.state !== 'ended')
+      (this.root.callees ??= new Map()).set(this, close);
+  }
+
   interrupt(reason: unknown): void {
     if (this.state !== 'streaming') return;
     this.stop?.(reason);
@@ -76,6 +88,8 @@ export class PooledCall implements HoldingCall {
     this.state = 'ended';
     this.stop = undefined;
     this.endListeners?.forEach((listener) => listener());
+    this.root.callees?.delete(this);
+    if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
     let returned: Promise<unknown> = DONE;
     for (const { holding } of this.claims) {
       const next = holding?.letGo(this) ?? DONE;
@@ -92,6 +106,7 @@ export class PooledCall implements HoldingCall {
   /** Ends a call whose work threw. */
   fail(error: unknown): Promise<never> {
     this.judge(error);
+    this.closeUnreadResults();
     return this.endWith(error);
   }
 
@@ -99,5 +114,9 @@ export class PooledCall implements HoldingCall {
   discard(): void {
     if (this.state !== 'ended') for (const { holding } of this.claims) holding!.spoil();
     void this.end();
+  }
+
+  private closeUnreadResults(): void {
+    this.callees?.forEach((close) => close());
   }
 }

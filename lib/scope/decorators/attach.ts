@@ -1,7 +1,7 @@
 import { Inject, type NestInterceptor, type Type, UseInterceptors } from '@nestjs/common';
 import { INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
 import { MetadataScanner } from '@nestjs/core';
-import { POOL_LOCATOR } from '../pool-locator.js';
+import { APP_POOLS } from '../pool-locator.js';
 import { PooledInterceptor } from '../request/pooled.interceptor.js';
 import { isHandler, PooledMethod } from './pooled-method.js';
 import { type Method, wrapMethod } from './wrap-method.js';
@@ -19,7 +19,7 @@ export function usesPools(prototype: object): boolean {
 export function injectLocator(prototype: object): void {
   if (usesPools(prototype)) return;
   Reflect.defineMetadata(USES_POOLS, true, prototype);
-  Inject(POOL_LOCATOR)(prototype, POOL_LOCATOR);
+  Inject(APP_POOLS)(prototype, APP_POOLS);
 }
 
 /** Wraps the method and gives it the interceptor, each once however many pools it uses. */

@@ -14,7 +14,11 @@ export interface UsePooledDecorator {
   <
     Method extends (
       ...args: never[]
-    ) => PromiseLike<unknown> | Observable<unknown> | AsyncIterator<unknown>,
+    ) =>
+      | PromiseLike<unknown>
+      | Observable<unknown>
+      | (AsyncIterable<unknown> & { pipe?: never; pipeTo?: never })
+      | AsyncIterator<unknown>,
   >(
     target: object,
     name: string | symbol,

@@ -2,9 +2,9 @@ import { types } from 'node:util';
 import type { Type } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { PoolError } from '../../core/index.js';
-import { POOL_LOCATOR, type PoolLocator, type PoolUser } from '../pool-locator.js';
+import { APP_POOLS, type PoolLocator, type PoolUser } from '../pool-locator.js';
 import { Invocation } from '../results/invocation.js';
-import { currentScope, type Scope } from '../scope.js';
+import { currentScope, locatorIn, type Scope } from '../scope.js';
 import { POOLED_METHOD, type PooledMethod } from './pooled-method.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
@@ -44,7 +44,8 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
     const self = this as PoolUser | undefined;
     const plan = method.planFor((self?.constructor ?? Object) as Type);
     const scope = currentScope();
-    const locator = self?.[POOL_LOCATOR] ?? scope.locator ?? missingLocator(plan.label);
+    const locator =
+      locatorIn(scope, self?.[APP_POOLS]?.locator) ?? scope.locator ?? missingLocator(plan.label);
     const isHandler = isAwaitedHandler(scope, wrapper, method);
     return new Invocation(plan, locator, scope, isHandler, args, (holdings) => {
       for (const { index, use } of plan.params) args[index] = holdings[use]?.handle;

@@ -2,7 +2,7 @@ import { Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { currentScope, scopes } from '../scope.js';
-import { RequestScope } from './request-scope.js';
+import { RequestOverException, RequestScope } from './request-scope.js';
 import { isUnavailable, UnavailableReporter } from './unavailable.js';
 
 /**
@@ -24,10 +24,7 @@ export class PooledInterceptor implements NestInterceptor {
             isAnswered = true;
             subscriber.next(value);
           },
-          error: (error: unknown) => {
-            const isOurs = request.response && isUnavailable(error);
-            subscriber.error(isOurs ? this.reporter.report(error, context) : error);
-          },
+          error: (error: unknown) => subscriber.error(this.translate(error, request)),
           complete: () => subscriber.complete(),
         }),
       );
@@ -36,5 +33,12 @@ export class PooledInterceptor implements NestInterceptor {
         if (!isAnswered) request.giveUp();
       };
     });
+  }
+
+  private translate(error: unknown, { context, response }: RequestScope): unknown {
+    if (response && isUnavailable(error)) return this.reporter.report(error, context);
+    // Node wraps a signal's reason in an AbortError, which Nest would log as a failure.
+    const cause = (error as Error | undefined)?.cause;
+    return cause instanceof RequestOverException ? cause : error;
   }
 }

@@ -11,8 +11,10 @@ const CLIENT_CLOSED_REQUEST = 499;
 /** Express has `route`, and Fastify `routeOptions`. */
 type RoutedRequest = IncomingMessage & { route?: { path: string }; routeOptions?: { url: string } };
 
-function nobodyWaiting(): HttpException {
-  return new HttpException('The request ended before its work did', CLIENT_CLOSED_REQUEST);
+export class RequestOverException extends HttpException {
+  constructor() {
+    super('The request ended before its work did', CLIENT_CLOSED_REQUEST);
+  }
 }
 
 /** The scope that the interceptor opens. It knows whether anyone still awaits the answer. */
@@ -44,7 +46,7 @@ export class RequestScope implements Scope {
   }
 
   assertAwaited(): void {
-    if (this.isOver) throw nobodyWaiting();
+    if (this.isOver) throw new RequestOverException();
   }
 
   giveUp(): void {
@@ -54,7 +56,7 @@ export class RequestScope implements Scope {
 
   /** Calls `listener` once nothing more can reach the client. */
   whenOver(listener: (reason: unknown) => void): void {
-    if (this.isOver) return listener(nobodyWaiting());
+    if (this.isOver) return listener(new RequestOverException());
     if (!this.listeners) this.response?.onceClosed(() => this.tellListeners());
     (this.listeners ??= []).push(listener);
   }
@@ -69,7 +71,7 @@ export class RequestScope implements Scope {
   private tellListeners(): void {
     const listeners = this.listeners?.splice(0);
     if (!listeners?.length) return;
-    const reason = nobodyWaiting();
+    const reason = new RequestOverException();
     for (const listener of listeners) listener(reason);
   }
 }

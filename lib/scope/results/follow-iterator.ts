@@ -8,20 +8,25 @@ type Step = Promise<IteratorResult<unknown>>;
 /** Holds until the source is done, and runs each of its steps in the call's scope. */
 export class FollowedIterator implements AsyncIterableIterator<unknown>, AsyncDisposable {
   private readonly context = new AsyncResource('PooledIterator');
+  private wasRead = false;
   private revocation: unknown = undefined;
 
   constructor(
     private readonly call: PooledCall,
     private readonly source: AsyncIterator<unknown>,
   ) {
-    lingerOn(call, this, (error) => {
-      this.revocation = error;
-      this.return().catch(noop);
+    lingerOn(call, this, {
+      isUnread: () => !this.wasRead,
+      stop: (error) => {
+        this.revocation = error;
+        this.return().catch(noop);
+      },
     });
   }
 
   /** A revoked source must not look as if it had finished. */
   async next(value?: unknown): Step {
+    this.wasRead = true;
     const result = await this.step(() => this.source.next(value));
     if (result.done && this.revocation) throw this.revocation;
     return result;

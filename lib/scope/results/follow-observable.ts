@@ -20,9 +20,12 @@ export function followObservable(
     substitute = again;
     return relay(call, source, subscriber, context);
   });
-  lingerOn(call, followed, (error) => {
-    substitute = error === undefined ? again : throwError(() => error);
-    void call.end();
+  lingerOn(call, followed, {
+    isUnread: () => !substitute,
+    stop(error) {
+      substitute = error === undefined ? again : throwError(() => error);
+      void call.end();
+    },
   });
   return followed;
 }

@@ -31,11 +31,17 @@ export function followStream(call: PooledCall, stream: Readable): void {
   watchChunks(stream, () => call.touch());
   closeWithReaders(stream);
   endWith(call, stream);
-  lingerOn(call, stream, (error) => stream.destroy(error as Error | undefined));
+  lingerOn(call, stream, {
+    isUnread: () => stream.readableFlowing === null && !stream.readableDidRead,
+    stop: (error) => stream.destroy(error as Error | undefined),
+  });
 }
 
 /** Only its reader can cancel a web stream that is being read. */
 export function followWebStream(call: PooledCall, stream: ReadableStream): void {
   endWith(call, stream);
-  lingerOn(call, stream, (error) => void stream.cancel(error).catch(noop));
+  lingerOn(call, stream, {
+    isUnread: () => !stream.locked,
+    stop: (error) => void stream.cancel(error).catch(noop),
+  });
 }

@@ -6,9 +6,9 @@ import type { CallPlan } from '../call/pool-use.js';
 import type { PooledCall } from '../call/pooled-call.js';
 import type { PoolLocator } from '../pool-locator.js';
 import { currentScope, NO_SCOPE, type Scope } from '../scope.js';
-import { anyKindOfResult } from './any-kind-of-result.js';
 import { FollowedIterator } from './follow-iterator.js';
 import { followResult } from './follow-result.js';
+import { PendingResult } from './pending-result.js';
 
 /** Rejects only a promise whose subscriber has left, so nobody sees it. */
 const UNSUBSCRIBED = new Error('Unsubscribed');
@@ -45,7 +45,7 @@ export class Invocation implements Work {
 
   /**
    * For a method whose declaration does not tell what it returns. If its borrow has to wait, only the
-   * caller knows what it expects, so it gets a promise that can also be subscribed to and iterated.
+   * caller knows what it expects, so it gets what can be awaited, subscribed to and iterated.
    */
   asWhatItReturns(): unknown {
     const runner = this.newRunner();
@@ -54,12 +54,11 @@ export class Invocation implements Work {
     if (isObservable(outcome)) return outcome;
     const promise = Promise.resolve(outcome);
     let isFirst = true;
-    const asObservable = new Observable((subscriber) => {
+    return new PendingResult(promise, (subscriber) => {
       if (!isFirst) return this.asObservable().subscribe(subscriber);
       isFirst = false;
       return subscribeTo(runner.call, promise, subscriber);
     });
-    return anyKindOfResult(promise, asObservable);
   }
 
   perform(holdings: readonly Holding[]): unknown {
