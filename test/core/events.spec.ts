@@ -68,4 +68,12 @@ describe('a listener', () => {
     expect(() => pool.on('error' as never, fail)).toThrow('"error" is not an event');
     expect(() => pool.on('borrow', undefined as never)).toThrow('The listener is undefined');
   });
+
+  it('tell of the end of a wait before the borrower goes on', async () => {
+    const { pool } = plainPool();
+    const order: string[] = [];
+    pool.on('wait', ({ ended }) => ended.then(() => order.push('ended')));
+    await pool.use(() => order.push('work'));
+    expect(order).toEqual(['ended', 'work']);
+  });
 });

@@ -42,4 +42,19 @@ describe('a probe', () => {
     const results = await Promise.all(['dead', 'well'].map((key) => probe(pool, key)));
     expect([results, pool.keys()]).toEqual([['POOL_CREATE_FAILED', undefined], ['well']]);
   });
+
+  it.each([
+    ['succeeds', undefined, undefined],
+    ['fails', fail, 'POOL_CREATE_FAILED'],
+  ])('gives no verdict on a pool full of creates until one %s', async (_, outcome, verdict) => {
+    const { pool, factory } = plainPool({ maxTotal: 1 });
+    const finishCreate = factory.pauseNext('create');
+    watch(pool.borrow());
+    const probed = watch(probe(pool));
+    await advance(1000);
+    expect(probed.isPending).toBe(true);
+    factory.before.create = outcome;
+    await finishCreate(outcome);
+    expect(probed).toEqual({ isPending: false, result: verdict });
+  });
 });

@@ -117,15 +117,14 @@ describe.each([
       expect(db.stats()).toMatchObject({ borrowedCount: 1, numActive: 0 });
     });
   });
-});
 
-describe('a GraphQL client is told only the code of a timeout', () => {
   it.each([
-    ['a resolver', '{ items { id } }', []],
-    ["a plain resolver's repository", '{ nested }', []],
-    ['a field resolver that has filters', '{ plainItems { label } }', ['filters']],
-  ])('in %s', async (_, query, fieldResolverEnhancers) => {
-    const { ask, db, logs } = await startGraph(OnMethods, { fieldResolverEnhancers }, IMPATIENT);
+    ['a resolver', '{ items { id } }'],
+    ['a field resolver', '{ plainItems { label } }'],
+    ["a plain resolver's repository", '{ nested }'],
+  ])('tells the client only the code when %s times out', async (_, query) => {
+    const options = { fieldResolverEnhancers, includeStacktraceInErrorResponses: false };
+    const { ask, db, logs } = await startGraph(OnMethods, options, IMPATIENT);
     await db.borrow({ holder: 'the secret holder' });
 
     const { errors } = await ask(query);

@@ -120,6 +120,7 @@ describe('a worker that cannot start', () => {
   ])('says so when its module %s', async (_, module, message) => {
     await expect(poolOf(workerFactory(module)).borrow()).rejects.toMatchObject({
       code: 'POOL_CREATE_FAILED',
+      message: expect.not.stringContaining('data:text'),
       cause: { message: expect.stringContaining(message) },
     });
   });

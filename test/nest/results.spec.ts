@@ -3,7 +3,7 @@ import { text } from 'node:stream/consumers';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { InjectPooled, UsePooled } from 'nestjs-pool';
-import { defer, firstValueFrom, map, mergeMap, NEVER, Observable, of, retry } from 'rxjs';
+import { defer, finalize, firstValueFrom, map, mergeMap, NEVER, Observable, of, retry } from 'rxjs';
 import { until } from '../support/until.js';
 import { Connection, settle } from './fakes.js';
 import { startContext } from './start-app.js';
@@ -87,9 +87,10 @@ describe('a method declared to return an observable', () => {
     expect(await firstValueFrom(service.declared(failOnFirst).pipe(retry(1)))).toBe(2);
   });
 
-  it('fails when its object is taken away', async () => {
+  it('fails when its object is taken away, although its teardown then fails too', async () => {
     const { service, factory } = await start();
-    const result = firstValueFrom(service.declared(() => NEVER));
+    const source = NEVER.pipe(finalize(() => service.db.query()));
+    const result = firstValueFrom(service.declared(() => source));
     factory.made[0].die();
     await expect(result).rejects.toMatchObject({ code: 'LEASE_ENDED' });
   });

@@ -22,6 +22,7 @@ export class Inventory<T extends object> {
   readonly lent = new LinkedList<PoolEntry<T>>();
   readonly writtenOff = new LinkedList<PoolEntry<T>>();
   readonly counters = new Counters();
+  private change: { next: Promise<void>; announce: () => void } | undefined = undefined;
 
   constructor(private readonly config: EngineConfig) {
     this.maxTotal = orInfinity(config.maxTotal);
@@ -71,6 +72,7 @@ export class Inventory<T extends object> {
     this.entries.delete(entry);
     entry.partition.size--;
     if (!entry.heir) this.size--;
+    this.change?.announce();
   }
 
   addIdle(entry: PoolEntry<T>, now: number): void {
@@ -78,12 +80,14 @@ export class Inventory<T extends object> {
     entry.idleSince = now;
     entry.partition.idle.append(entry.keyLink);
     this.idle.append(entry.poolLink);
+    this.change?.announce();
   }
 
   addLent(entry: PoolEntry<T>): void {
     entry.state = 'lent';
     entry.partition.lent.append(entry.keyLink);
     this.lent.append(entry.poolLink);
+    this.change?.announce();
   }
 
   /** Counts on the entry to serve a waiter of its key. */
@@ -117,6 +121,17 @@ export class Inventory<T extends object> {
 
   leastRecentlyUsed(): PoolEntry<T> | undefined {
     return firstUntested(this.idle.first);
+  }
+
+  /** Resolves when an object next becomes idle, is lent or frees its slot. */
+  nextChange(): Promise<void> {
+    if (this.change) return this.change.next;
+    let announce!: () => void;
+    const next = new Promise<void>((resolve) => {
+      announce = () => ((this.change = undefined), resolve());
+    });
+    this.change = { next, announce };
+    return next;
   }
 
   stats(key?: string): PoolStats {

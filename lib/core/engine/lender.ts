@@ -89,11 +89,8 @@ export class Lender<T extends object> {
     if (!waiter.queueLink) return;
     // A borrow that may not queue may still have its object made, within that hook's own limit.
     waitingRoom.watch(waiter, orInfinity(maxWaitMillis || config.createTimeoutMillis), signal);
-    if (!events.listeners.wait) return;
-    const ended = waiter.lease.then(
-      () => ({}),
-      (error: unknown) => ({ error }),
-    );
+    if (!events.listeners.wait || !waiter.queueLink) return;
+    const ended = waiter.ended();
     events.emitInContext('wait', { key: partition.key, holder: waiter.holder, ended });
   }
 

@@ -62,7 +62,9 @@ export class Prober<T extends object> {
     const partition = inventory.partitionFor(key);
     if (!inventory.hasRoom(partition)) {
       inventory.forgetIfEmpty(partition);
-      return this.judgeFull(partition);
+      const verdict = this.judgeFull(partition);
+      if (verdict || !this.isAllInHooks(partition)) return verdict;
+      return inventory.nextChange().then(() => this.examine(key));
     }
     try {
       await creator.addIdle(
@@ -73,6 +75,12 @@ export class Prober<T extends object> {
     } catch (error) {
       return (error as PoolError).code;
     }
+  }
+
+  /** Such a pool looks busy, but only the end of a hook tells whether its backend is there. */
+  private isAllInHooks(partition: Partition<T>): boolean {
+    const full = partition.size >= partition.maxTotal ? partition : this.engine.inventory;
+    return full.lent.size + full.idle.size === 0;
   }
 
   private judgeFull(partition: Partition<T>): PoolErrorCode | undefined {

@@ -32,6 +32,15 @@ export class Waiter<T extends object> implements Expiring {
     });
   }
 
+  /** Settles ahead of the lease, so that whoever times the wait does not time the borrower's work. */
+  ended(): Promise<{ error?: unknown }> {
+    const { resolve, reject } = this;
+    return new Promise((end) => {
+      this.resolve = (lease) => (end({}), resolve(lease));
+      this.reject = (error) => (end({ error }), reject(error));
+    });
+  }
+
   expire(): void {
     this.room.timeOut(this);
   }

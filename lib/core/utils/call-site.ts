@@ -1,4 +1,5 @@
 const FRAMES = 24;
+const FRAMEWORK_FRAME = /node_modules[\\/](nestjs-pool|@nestjs|rxjs)[\\/]|[( ]node:/;
 
 /** A captured stack. V8 formats it only if it is read. */
 export class CallSite {
@@ -12,7 +13,10 @@ export class CallSite {
     Error.stackTraceLimit = limit;
   }
 
+  /** The app's own frames, if there are any. A route's borrow happens before its first. */
   get stack(): string {
-    return String(this.trace.stack).split('\n').slice(1).join('\n');
+    const frames = String(this.trace.stack).split('\n').slice(1);
+    const own = frames.filter((frame) => !FRAMEWORK_FRAME.test(frame));
+    return (own.length > 0 ? own : frames).join('\n');
   }
 }

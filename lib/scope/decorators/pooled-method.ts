@@ -6,25 +6,29 @@ import {
 } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
 import type { CallPlan, PoolUse } from '../call/pool-use.js';
+import { UnavailableReporter } from '../request/unavailable.js';
 
 /** On a prototype, for one method: its `PooledMethod`. A wrapper carries it too. */
 export const POOLED_METHOD = 'nestjs-pool:method';
 /** On a class: the `PoolUse`s that its handlers share. */
 export const CLASS_USES = 'nestjs-pool:class-uses';
 
+const FIELD_RESOLVER_MARK = 'graphql:resolve_property';
 /** What marks a handler in Nest's packages. All but the first are optional, so cannot be imported. */
 const HANDLER_MARKS = [
   METHOD_METADATA,
   'microservices:pattern',
   'websockets:message_mapping',
   'graphql:resolver_type',
-  'graphql:resolve_property',
+  FIELD_RESOLVER_MARK,
   'graphql:resolve_reference',
 ];
 
 export interface MethodPlan extends CallPlan {
   /** Which argument gets the handle of which use. `use` is -1 when the method has no such use. */
   readonly params: readonly { name: string; index: number; use: number }[];
+  /** Set for a GraphQL field resolver, whose errors reach the client past every filter. */
+  readonly reporter: UnavailableReporter | undefined;
 }
 
 export function isHandler(method: unknown): boolean {
@@ -82,11 +86,15 @@ export class PooledMethod {
   }
 
   private makePlan(type: Type): MethodPlan {
-    const shared = isHandler(Reflect.get(type.prototype, this.name)) ? classUsesOf(type) : [];
+    const method = Object(Reflect.get(type.prototype, this.name)) as object;
+    const shared = isHandler(method) ? classUsesOf(type) : [];
     const uses = mergeUses(...shared, ...this.uses);
     return {
       label: `${type.name}.${String(this.name)}`,
       uses,
+      reporter: Reflect.hasMetadata(FIELD_RESOLVER_MARK, method)
+        ? new UnavailableReporter()
+        : undefined,
       repliesItself: repliesItself(type, this.name),
       params: this.params.map((param) => ({
         ...param,

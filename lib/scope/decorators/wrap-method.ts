@@ -2,7 +2,9 @@ import { types } from 'node:util';
 import type { Type } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { PoolError } from '../../core/index.js';
+import { isThenable } from '../../core/utils/promises.js';
 import { APP_POOLS, type PoolLocator, type PoolUser } from '../pool-locator.js';
+import { isUnavailable } from '../request/unavailable.js';
 import { Invocation } from '../results/invocation.js';
 import { currentScope, locatorIn, type Scope } from '../scope.js';
 import { POOLED_METHOD, type PooledMethod } from './pooled-method.js';
@@ -47,10 +49,14 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
     const locator =
       locatorIn(scope, self?.[APP_POOLS]?.locator) ?? scope.locator ?? missingLocator(plan.label);
     const isHandler = isAwaitedHandler(scope, wrapper, method);
-    return new Invocation(plan, locator, scope, isHandler, args, (holdings) => {
+    const result = new Invocation(plan, locator, scope, isHandler, args, (holdings) => {
       for (const { index, use } of plan.params) args[index] = holdings[use]?.handle;
       return original.apply(self, args);
     })[form]();
+    if (!plan.reporter || !isThenable(result)) return result;
+    return result.then(undefined, (error: unknown) => {
+      throw isUnavailable(error) ? plan.reporter!.report(error) : error;
+    });
   }
 
   // Without the metadata a route loses its guards, and without the name Swagger loses its body.

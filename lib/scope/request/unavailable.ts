@@ -24,10 +24,10 @@ export class UnavailableReporter {
   private readonly logger = new Logger('PoolModule');
   private readonly log = new ThrottledLog((text) => this.logger.error(text));
 
-  report(error: PoolError, host: ArgumentsHost): ServiceUnavailableException {
+  report(error: PoolError, host?: ArgumentsHost): ServiceUnavailableException {
     const { code } = error;
     this.log.write(() => `${code}: ${error.message}`);
-    if (host.getType() === 'http') {
+    if (host?.getType() === 'http') {
       const response = rawOf(host.getArgByIndex<ServerResponse>(1));
       if (!response.headersSent) response.setHeader('Retry-After', RETRY_AFTER_SECONDS);
     }

@@ -36,7 +36,12 @@ function relay(
   subscriber: Subscriber<unknown>,
   context: AsyncResource,
 ): TeardownLogic {
-  lingerUntilEnded(call, (error) => error !== undefined && subscriber.error(error));
+  let isRevoked = false;
+  lingerUntilEnded(call, (error) => {
+    if (error === undefined) return;
+    isRevoked = true;
+    subscriber.error(error);
+  });
   const subscription = context.runInAsyncScope(() =>
     // A source that emits synchronously has no subscription to end yet.
     source.pipe(takeWhile(() => !subscriber.closed)).subscribe({
@@ -52,6 +57,13 @@ function relay(
     }),
   );
   // Teardowns run in the order they were added, so the source's own still has the lease.
-  subscriber.add(() => context.runInAsyncScope(() => subscription.unsubscribe()));
+  subscriber.add(() => {
+    try {
+      context.runInAsyncScope(() => subscription.unsubscribe());
+    } catch (error) {
+      // It is bound to fail if it uses a dead handle, and nothing would catch that.
+      if (!isRevoked) throw error;
+    }
+  });
   return () => void call.end();
 }
