@@ -6,7 +6,6 @@ import {
 } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
 import type { CallPlan, PoolUse } from '../call/pool-use.js';
-import { UnavailableReporter } from '../request/unavailable.js';
 
 /** On a prototype, for one method: its `PooledMethod`. A wrapper carries it too. */
 export const POOLED_METHOD = 'nestjs-pool:method';
@@ -27,8 +26,7 @@ const HANDLER_MARKS = [
 export interface MethodPlan extends CallPlan {
   /** Which argument gets the handle of which use. `use` is -1 when the method has no such use. */
   readonly params: readonly { name: string; index: number; use: number }[];
-  /** Set for a GraphQL field resolver, whose errors reach the client past every filter. */
-  readonly reporter: UnavailableReporter | undefined;
+  readonly isFieldResolver: boolean;
 }
 
 export function isHandler(method: unknown): boolean {
@@ -92,9 +90,7 @@ export class PooledMethod {
     return {
       label: `${type.name}.${String(this.name)}`,
       uses,
-      reporter: Reflect.hasMetadata(FIELD_RESOLVER_MARK, method)
-        ? new UnavailableReporter()
-        : undefined,
+      isFieldResolver: Reflect.hasMetadata(FIELD_RESOLVER_MARK, method),
       repliesItself: repliesItself(type, this.name),
       params: this.params.map((param) => ({
         ...param,

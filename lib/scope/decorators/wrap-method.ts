@@ -4,7 +4,7 @@ import { Observable } from 'rxjs';
 import { PoolError } from '../../core/index.js';
 import { isThenable } from '../../core/utils/promises.js';
 import { APP_POOLS, type PoolLocator, type PoolUser } from '../pool-locator.js';
-import { isUnavailable } from '../request/unavailable.js';
+import { withCodeOnly } from '../request/unavailable.js';
 import { Invocation } from '../results/invocation.js';
 import { currentScope, locatorIn, type Scope } from '../scope.js';
 import { POOLED_METHOD, type PooledMethod } from './pooled-method.js';
@@ -53,10 +53,7 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
       for (const { index, use } of plan.params) args[index] = holdings[use]?.handle;
       return original.apply(self, args);
     })[form]();
-    if (!plan.reporter || !isThenable(result)) return result;
-    return result.then(undefined, (error: unknown) => {
-      throw isUnavailable(error) ? plan.reporter!.report(error) : error;
-    });
+    return plan.isFieldResolver && isThenable(result) ? withCodeOnly(result, locator) : result;
   }
 
   // Without the metadata a route loses its guards, and without the name Swagger loses its body.

@@ -37,3 +37,14 @@ export class UnavailableReporter {
     );
   }
 }
+
+const reporters = new WeakMap<object, UnavailableReporter>();
+
+/** For a GraphQL field resolver, whose errors reach the client past every filter. */
+export function withCodeOnly(result: PromiseLike<unknown>, app: object): PromiseLike<unknown> {
+  return result.then(undefined, (error: unknown) => {
+    if (!isUnavailable(error)) throw error;
+    if (!reporters.has(app)) reporters.set(app, new UnavailableReporter());
+    throw reporters.get(app)!.report(error);
+  });
+}
