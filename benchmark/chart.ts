@@ -10,7 +10,8 @@ const BAR_LENGTH = 490;
 export function chartOf(outcomes: Outcome[]): string {
   const marks: string[] = [];
   let y = 0;
-  for (const { suite, title, standings } of outcomes) {
+  for (const { suite, title, standings: all } of outcomes) {
+    const standings = all.filter(({ name }) => name !== 'bare queue');
     const unit = suite === 'engine' ? 'borrows and returns' : 'requests';
     marks.push(
       `<text x="12" y="${(y += ROW + 10)}" font-weight="600">${title}: ${unit} a second</text>`,

@@ -5,12 +5,20 @@ export interface Comparison {
   trial: string;
   /** The trial's arguments for each contender. Ratios are those of the first to each of the others. */
   contenders: Record<string, unknown[]>;
+  roundMillis?: number;
 }
 
 const named = (names: string[], args: (name: string) => unknown[]) =>
   Object.fromEntries(names.map((name) => [name, args(name)]));
 
-const POOLS = ['nestjs-pool', 'generic-pool', 'tarn', 'lightning-pool', 'sequelize-pool'];
+const POOLS = [
+  'nestjs-pool',
+  'generic-pool',
+  'tarn',
+  'lightning-pool',
+  'sequelize-pool',
+  'bare queue',
+];
 const ROUTES = ['@UsePooled', 'try/finally', 'interceptor', 'request scope'];
 
 export const comparisons: Comparison[] = [
@@ -18,6 +26,8 @@ export const comparisons: Comparison[] = [
     suite: 'engine',
     title: borrowers === 1 ? '1 borrower' : `${borrowers.toLocaleString('en')} borrowers`,
     trial: 'engine',
+    // Filling and draining a long queue must be a small part of a round.
+    ...(borrowers > 1000 && { roundMillis: 500 }),
     contenders: named(POOLS, (name) => [name, borrowers]),
   })),
   {
@@ -52,14 +62,16 @@ export const comparisons: Comparison[] = [
     suite: 'request',
     title: adapter,
     trial: 'request',
+    roundMillis: 300,
     contenders: named(ROUTES, (name) => [adapter, name]),
   })),
-  {
+  ...['pool.use()', 'PoolService.run()'].map((ours) => ({
     suite: 'postgres',
     title: 'Primary-key SELECT',
     trial: 'postgres',
-    contenders: named(['pool.use()', 'pg.Pool', 'PoolService.run()'], (name) => [name]),
-  },
+    roundMillis: 300,
+    contenders: named([ours, 'pg.Pool'], (name) => [name]),
+  })),
   ...[0, 5000].map((rounds) => ({
     suite: 'worker',
     title: rounds === 0 ? 'An empty task' : 'A hash of 5,000 rounds',

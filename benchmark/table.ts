@@ -13,9 +13,11 @@ function columnsOf({ suite, standings }: Outcome) {
     return [['Nanoseconds', ({ rate }) => rounded(1e9 / rate!)]] as typeof columns;
   columns.unshift(['A second', ({ rate }) => rounded(rate!)]);
   columns.push([
-    `${first.name} ÷ this (range)`,
-    ({ ratio }) =>
-      ratio ? `${ratio.median.toFixed(2)} (${ratio.min.toFixed(2)}–${ratio.max.toFixed(2)})` : '',
+    `${first.name} ÷ this (quartiles)`,
+    ({ ratio }) => {
+      const [low, median, high] = ratio?.map((each) => each.toFixed(2)) ?? [];
+      return ratio ? `${median} (${low}–${high})` : '';
+    },
   ]);
   return columns;
 }

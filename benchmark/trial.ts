@@ -1,5 +1,13 @@
+import type { Round } from './measure.js';
+
 const [trial, args] = process.argv.slice(2);
-const { default: run } = await import(`./trials/${trial}.js`);
-const figures: unknown = await run(...JSON.parse(args!));
+const { default: setUp } = await import(`./trials/${trial}.js`);
+const round: Round = await setUp(...JSON.parse(args!));
+
+process.on(
+  'message',
+  (millis: number) => void round(millis).then((figures) => process.send!(figures)),
+);
 // The pools are left open: how fast they close is not being measured.
-process.stdout.write(JSON.stringify(figures), () => process.exit());
+process.on('disconnect', () => process.exit());
+process.send!('ready');

@@ -4,6 +4,7 @@ import { GenericObjectPool } from 'nestjs-pool/core';
 import { Pool as SequelizePool } from 'sequelize-pool';
 import { Pool as TarnPool } from 'tarn';
 import { type Loop, rateOf } from '../measure.js';
+import { BareQueue } from './bare-queue.js';
 
 const max = 10;
 const acquireTimeoutMillis = 30_000;
@@ -45,8 +46,14 @@ const contenders = {
       while (more()) pool.release(await pool.acquire());
     };
   },
+  'bare queue'(): Loop {
+    const queue = new BareQueue(max);
+    return async (more) => {
+      while (more()) (await queue.borrow()).release();
+    };
+  },
 };
 
-export default async function (name: keyof typeof contenders, borrowers: number) {
-  return { rate: await rateOf(borrowers, contenders[name]()) };
+export default function (name: keyof typeof contenders, borrowers: number) {
+  return rateOf(borrowers, contenders[name]());
 }

@@ -4,14 +4,13 @@ import { rateOf } from '../measure.js';
 const factory = { create: () => ({ work: () => 1 }), destroy() {} };
 
 /** A borrow, one call and a return. */
-export default async function (abandoned: AbandonedConfig | null) {
+export default function (abandoned: AbandonedConfig | null) {
   const pool = new GenericObjectPool(factory, {}, abandoned);
-  const rate = await rateOf(1, async (more) => {
+  return rateOf(1, async (more) => {
     while (more()) {
       const lease = await pool.borrow();
       lease.value.work();
       void lease.release();
     }
   });
-  return { rate };
 }

@@ -14,11 +14,11 @@ export default async function (through: 'object' | 'handle' | 'injected') {
   const { pools, injected } = await startContext<Counter>({
     factory: { create: () => new Counter() },
   });
-  return pools.run('default', async (handle: Counter) => {
-    const counter = { object: unwrap(handle), handle, injected }[through];
-    const rate = await rateOf(1, async (more) => {
-      while (more()) counter.add();
+  return (millis: number) =>
+    pools.run('default', (handle: Counter) => {
+      const counter = { object: unwrap(handle), handle, injected }[through];
+      return rateOf(1, async (more) => {
+        while (more()) counter.add();
+      })(millis);
     });
-    return { rate };
-  });
 }

@@ -21,5 +21,6 @@ export default async function (what: 'idle' | 'waiter') {
   }
   const after = heapUsed();
   const { numIdle, numWaiters } = pool.stats();
-  return { bytes: (after - before) / (numIdle + numWaiters) };
+  const bytes = (after - before) / (numIdle + numWaiters);
+  return async () => ({ bytes });
 }

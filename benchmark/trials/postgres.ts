@@ -31,17 +31,15 @@ const contenders = {
 
 export default async function (name: keyof typeof contenders) {
   const select = await contenders[name](process.env.DATABASE_URL!);
-  let latencies: number[] = [];
-  const rate = await rateOf(
-    CALLERS,
-    async (more) => {
+  return async (millis: number) => {
+    const latencies: number[] = [];
+    const figures = await rateOf(CALLERS, async (more) => {
       while (more()) {
         const startedAt = performance.now();
         await select();
         latencies.push(performance.now() - startedAt);
       }
-    },
-    () => (latencies = []),
-  );
-  return { rate, p99: quantile(latencies, 0.99) };
+    })(millis);
+    return { ...figures, p99: quantile(latencies, 0.99) };
+  };
 }

@@ -3,6 +3,7 @@ import { connect } from 'node:net';
 import { rateOf } from '../measure.js';
 
 const CONNECTIONS = 50;
+const WARM_UP_MILLIS = 4000;
 const REQUEST = Buffer.from('GET / HTTP/1.1\r\nHost: localhost\r\n\r\n');
 
 /** Bare sockets, since an HTTP client would be slower than the server that it measures. */
@@ -24,12 +25,11 @@ async function open(port: number) {
 export default async function (port: number) {
   const clients = await Promise.all(Array.from({ length: CONNECTIONS }, () => open(port)));
   let next = 0;
-  const load = () =>
-    rateOf(CONNECTIONS, async (more) => {
-      const send = clients[next++ % CONNECTIONS]!;
-      while (more()) await send();
-    });
-  // A server has far more code to compile than a pool, so it gets a whole round to warm up.
-  await load();
-  return { rate: await load() };
+  const round = rateOf(CONNECTIONS, async (more) => {
+    const send = clients[next++ % CONNECTIONS]!;
+    while (more()) await send();
+  });
+  // A server has far more code to compile than a pool has.
+  await round(WARM_UP_MILLIS);
+  return round;
 }

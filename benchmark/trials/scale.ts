@@ -10,19 +10,17 @@ interface Shape {
   keys?: number;
 }
 
-export default async function ({ maxTotal, borrowers, keys }: Shape) {
+export default function ({ maxTotal, borrowers, keys }: Shape) {
   if (!keys) {
     const pool = new GenericObjectPool(factory, { maxTotal });
-    const rate = await rateOf(borrowers, async (more) => {
+    return rateOf(borrowers, async (more) => {
       while (more()) void (await pool.borrow()).release();
     });
-    return { rate };
   }
   const pool = new GenericKeyedObjectPool(factory, { maxTotal });
   const names = Array.from({ length: keys }, (_, index) => `tenant-${index}`);
   let next = 0;
-  const rate = await rateOf(borrowers, async (more) => {
+  return rateOf(borrowers, async (more) => {
     while (more()) void (await pool.borrow(names[next++ % keys]!)).release();
   });
-  return { rate };
 }

@@ -25,10 +25,9 @@ const contenders = {
   },
 };
 
-export default async function (name: keyof typeof contenders, rounds: number) {
+export default function (name: keyof typeof contenders, rounds: number) {
   const hash = contenders[name]();
-  const rate = await rateOf(CALLERS, async (more) => {
+  return rateOf(CALLERS, async (more) => {
     while (more()) await hash(rounds);
   });
-  return { rate };
 }

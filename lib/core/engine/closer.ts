@@ -1,4 +1,4 @@
-import { Deadlines, type Expiring } from '../utils/deadlines.js';
+import { Deadlines } from '../utils/deadlines.js';
 import { closedError } from './borrow-errors.js';
 import type { PoolEngine } from './pool-engine.js';
 
@@ -54,13 +54,6 @@ export class Closer<T extends object> {
   }
 
   private after(millis: number): void {
-    const deadlines = new Deadlines(millis, true);
-    const limit: Expiring = {
-      expiresAt: performance.now() + millis,
-      deadlineLink: undefined,
-      expire: () => this.revokeWhatIsLeft(),
-    };
-    deadlines.add(limit);
-    this.cancellations.push(() => deadlines.cancel(limit));
+    this.cancellations.push(new Deadlines(millis, true).start(() => this.revokeWhatIsLeft()));
   }
 }

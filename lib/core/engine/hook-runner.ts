@@ -29,7 +29,11 @@ export class HookRunner<T extends object> {
 
   /** Runs `steps` in order, until one fails or the object is doomed. */
   run(entry: PoolEntry<T>, steps: readonly Step[]): Outcome {
-    return steps.length === 0 ? undefined : detached(() => this.runFrom(entry, steps, 0));
+    return steps.length === 0 ? undefined : this.runDetached(entry, steps);
+  }
+
+  private runDetached(entry: PoolEntry<T>, steps: readonly Step[]): Outcome {
+    return detached(() => this.runFrom(entry, steps, 0));
   }
 
   private runFrom(entry: PoolEntry<T>, steps: readonly Step[], start: number): Outcome {

@@ -17,11 +17,13 @@ export class Inventory<T extends object> {
   readonly entries = new Set<PoolEntry<T>>();
   readonly partitions = new Map<string | undefined, Partition<T>>();
   /** The idle objects of every key, least recently used first. */
-  readonly idle = new LinkedList<PoolEntry<T>>();
+  readonly idle: LinkedList<PoolEntry<T>>;
   /** Like the lists of these names in each partition, for every key. */
-  readonly lent = new LinkedList<PoolEntry<T>>();
+  readonly lent: LinkedList<PoolEntry<T>>;
   readonly writtenOff = new LinkedList<PoolEntry<T>>();
   readonly counters = new Counters();
+  /** The one partition of a plain pool. Its lists serve as the pool's, which halves the upkeep. */
+  private readonly only: Partition<T> | undefined = undefined;
   private change: { next: Promise<void>; announce: () => void } | undefined = undefined;
 
   constructor(private readonly config: EngineConfig) {
@@ -29,6 +31,9 @@ export class Inventory<T extends object> {
     for (const key of 'perKey' in config ? Object.keys(config.perKey) : [undefined]) {
       if (this.isPermanent(key)) this.partitionFor(key);
     }
+    this.only = this.partitions.get(undefined);
+    this.idle = this.only?.idle ?? new LinkedList();
+    this.lent = this.only?.lent ?? new LinkedList();
   }
 
   get isEmpty(): boolean {
@@ -37,7 +42,7 @@ export class Inventory<T extends object> {
 
   /** A caller that may leave a new partition empty must follow with `forgetIfEmpty`. */
   partitionFor(key: string | undefined): Partition<T> {
-    let partition = this.partitions.get(key);
+    let partition = this.only ?? this.partitions.get(key);
     if (!partition) {
       const counters = key === undefined ? this.counters : new Counters(this.counters);
       partition = new Partition(key, limitsOf(this.config, key), counters);
@@ -79,14 +84,16 @@ export class Inventory<T extends object> {
     entry.state = 'idle';
     entry.idleSince = now;
     entry.partition.idle.append(entry.keyLink);
-    this.idle.append(entry.poolLink);
+    if (!this.only) this.idle.append(entry.poolLink);
+    else entry.poolLink.leave();
     this.change?.announce();
   }
 
   addLent(entry: PoolEntry<T>): void {
     entry.state = 'lent';
     entry.partition.lent.append(entry.keyLink);
-    this.lent.append(entry.poolLink);
+    if (!this.only) this.lent.append(entry.poolLink);
+    else entry.poolLink.leave();
     this.change?.announce();
   }
 

@@ -29,6 +29,7 @@ function isNearlyExhausted(pool: { idle: { size: number }; counters: Counters; m
 export class LeakWatch<T extends object> {
   /** No lease can be abandoned before this, which spares a busy pool a scan on every borrow. */
   private nextSweepAt = 0;
+  private readonly suspected = new WeakSet<PoolLease<T>>();
   private readonly logs: Partial<Record<Finding, ThrottledLog>> = {};
 
   constructor(
@@ -97,8 +98,8 @@ export class LeakWatch<T extends object> {
     const timeout = this.config.suspectTimeout;
     if (timeout < 0) return;
     for (const { lease } of this.engine.inventory.entries) {
-      if (!lease || lease.wasSuspected || now - lease.lastUsedAt < timeout) continue;
-      lease.wasSuspected = true;
+      if (!lease || this.suspected.has(lease) || now - lease.lastUsedAt < timeout) continue;
+      this.suspected.add(lease);
       this.report('suspect', lease);
     }
   }

@@ -45,7 +45,7 @@ export class Lender<T extends object> {
     const waiter = engine.waitingRoom.enter(partition, now, options?.holder, site);
     if (refusal) engine.waitingRoom.timeOut(waiter);
     else this.wait(waiter, maxWaitMillis, options?.signal, now);
-    if (waiter.queueLink) options?.onWait?.((reason) => engine.waitingRoom.cancel(waiter, reason));
+    if (waiter.queueLink) options?.onWait?.(engine.waitingRoom.withdrawalOf(waiter));
     return waiter.lease;
   }
 

@@ -19,8 +19,7 @@ const ENDINGS = {
 
 /** Each borrow gets a new lease, so a stale one can never act on the object's next holder. */
 export class PoolLease<T extends object> implements Lease<T> {
-  lastUsedAt: number;
-  wasSuspected = false;
+  private touchedAt: number | undefined = undefined;
   private lastUseSite: CallSite | undefined = undefined;
   private ending: keyof typeof ENDINGS | undefined = undefined;
   private controller: AbortController | undefined = undefined;
@@ -38,7 +37,6 @@ export class PoolLease<T extends object> implements Lease<T> {
   ) {
     this.#engine = engine;
     this.#entry = entry;
-    this.lastUsedAt = borrowedAt;
   }
 
   get value(): T {
@@ -62,12 +60,16 @@ export class PoolLease<T extends object> implements Lease<T> {
     return this.ending === undefined;
   }
 
+  get lastUsedAt(): number {
+    return this.touchedAt ?? this.borrowedAt;
+  }
+
   get tracksUse(): boolean {
     return this.#engine.leaks.config.useUsageTracking;
   }
 
   touch(): void {
-    if (this.isOpen) this.lastUsedAt = performance.now();
+    if (this.isOpen) this.touchedAt = performance.now();
   }
 
   /** A call through the handle, which unlike a `touch()` is worth a stack in a leak report. */

@@ -47,6 +47,11 @@ export class Returner<T extends object> {
   private prepare(entry: PoolEntry<T>, steps: readonly Step[], now: number): Promise<void> {
     const outcome = this.engine.hooks.run(entry, steps);
     if (!(outcome instanceof Promise)) return this.prepared(entry, outcome, now);
+    return this.preparedLater(entry, outcome);
+  }
+
+  /** A method of its own, since a closure costs its function an allocation even where it is unused. */
+  private preparedLater(entry: PoolEntry<T>, outcome: Promise<Failure | undefined>): Promise<void> {
     return outcome.then((failure) => this.prepared(entry, failure, performance.now()));
   }
 

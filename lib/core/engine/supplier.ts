@@ -113,7 +113,7 @@ export class Supplier<T extends object> {
     partition.lastFailure = { hook, error };
     if (waiter && wasNeeded) {
       // The two limits are equal by default, and the borrower's own is the one it should hear of.
-      if (performance.now() >= waiter.expiresAt) engine.waitingRoom.timeOut(waiter);
+      if (waiter.isOverdue) engine.waitingRoom.timeOut(waiter);
       else
         engine.waitingRoom.reject(
           waiter,

@@ -1,5 +1,5 @@
 import { orInfinity } from '../config/value-types.js';
-import { Deadlines, type Expiring } from '../utils/deadlines.js';
+import { Deadlines } from '../utils/deadlines.js';
 import { detached } from '../utils/detached.js';
 
 /** Bounds the promises that factory hooks return. */
@@ -18,25 +18,20 @@ export class TimeLimit {
   race<T>(hook: string, work: PromiseLike<T>, onExpiry?: (error: Error) => void): Promise<T> {
     const { deadlines } = this;
     return new Promise((resolve, reject) => {
-      const limit: Expiring = {
-        expiresAt: performance.now() + deadlines.millis,
-        deadlineLink: undefined,
-        expire: () => {
-          const error =
-            this.closing ??
-            new Error(`${hook}() did not finish within ${this.option} (${deadlines.millis} ms)`);
-          reject(error);
-          onExpiry?.(error);
-        },
-      };
-      deadlines.add(limit);
+      const cancel = deadlines.start(() => {
+        const error =
+          this.closing ??
+          new Error(`${hook}() did not finish within ${this.option} (${deadlines.millis} ms)`);
+        reject(error);
+        onExpiry?.(error);
+      });
       Promise.resolve(work).then(
         (value) => {
-          deadlines.cancel(limit);
+          cancel();
           resolve(value);
         },
         (error: unknown) => {
-          deadlines.cancel(limit);
+          cancel();
           reject(error);
         },
       );

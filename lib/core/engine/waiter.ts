@@ -8,13 +8,12 @@ import type { WaitingRoom } from './waiting-room.js';
 /** A borrow that has not been served yet. */
 export class Waiter<T extends object> implements Expiring {
   readonly lease: Promise<PoolLease<T>>;
-  resolve!: (lease: PoolLease<T>) => void;
-  reject!: (error: unknown) => void;
+  resolve!: (lease: PoolLease<T> | Promise<never>) => void;
   /** Set exactly while it is waiting. */
   queueLink: Link<Waiter<T>> | undefined = undefined;
   deadlines: Deadlines | undefined = undefined;
-  deadlineLink: Link<Expiring> | undefined = undefined;
-  expiresAt = Infinity;
+  earlier: Expiring | undefined = undefined;
+  later: Expiring | undefined = undefined;
   signal: AbortSignal | undefined = undefined;
 
   constructor(
@@ -26,18 +25,27 @@ export class Waiter<T extends object> implements Expiring {
     readonly holder: string | undefined,
     readonly site: CallSite | undefined,
   ) {
-    this.lease = new Promise((resolve, reject) => {
-      this.resolve = resolve;
-      this.reject = reject;
-    });
+    this.lease = new Promise((resolve) => (this.resolve = resolve));
+  }
+
+  /** Not the promise's own function: with a long queue, the collector's time goes on such bytes. */
+  reject(error: unknown): void {
+    this.resolve(Promise.reject(error));
+  }
+
+  get isOverdue(): boolean {
+    return performance.now() >= this.startedAt + (this.deadlines?.millis ?? Infinity);
   }
 
   /** Settles ahead of the lease, so that whoever times the wait does not time the borrower's work. */
   ended(): Promise<{ error?: unknown }> {
-    const { resolve, reject } = this;
+    const { resolve } = this;
     return new Promise((end) => {
-      this.resolve = (lease) => (end({}), resolve(lease));
-      this.reject = (error) => (end({ error }), reject(error));
+      this.resolve = (outcome) => {
+        if (outcome instanceof Promise) outcome.catch((error: unknown) => end({ error }));
+        else end({});
+        resolve(outcome);
+      };
     });
   }
 

@@ -9,6 +9,8 @@ import { Waiter } from './waiter.js';
 /** Keeps the borrowers that wait, and sees each of them out exactly once. */
 export class WaitingRoom<T extends object> {
   private nextTicket = 0;
+  /** The pool's own limit, which nearly every waiter has. */
+  private usual: Deadlines | undefined = undefined;
   private readonly deadlinesByLength = new Map<number, Deadlines>();
   private readonly aborts = new AbortWatch<Waiter<T>>((waiters, reason) =>
     this.withdraw(waiters, reason),
@@ -27,9 +29,7 @@ export class WaitingRoom<T extends object> {
   /** Limits the wait. Left until the borrow is known to wait, as it costs a timer or a listener. */
   watch(waiter: Waiter<T>, maxWaitMillis: number, signal: AbortSignal | undefined): void {
     if (signal?.aborted) return this.withdraw([waiter], signal.reason);
-    waiter.expiresAt = waiter.startedAt + maxWaitMillis;
-    waiter.deadlines = this.deadlinesFor(maxWaitMillis);
-    waiter.deadlines.add(waiter);
+    this.deadlinesFor(maxWaitMillis).add(waiter);
     waiter.signal = signal;
     if (signal) this.aborts.add(signal, waiter);
   }
@@ -48,8 +48,8 @@ export class WaitingRoom<T extends object> {
     waiter.reject(error);
   }
 
-  cancel(waiter: Waiter<T>, reason: unknown): void {
-    if (waiter.queueLink) this.withdraw([waiter], reason);
+  withdrawalOf(waiter: Waiter<T>): (reason: unknown) => void {
+    return (reason) => waiter.queueLink && this.withdraw([waiter], reason);
   }
 
   timeOut(waiter: Waiter<T>): void {
@@ -70,6 +70,8 @@ export class WaitingRoom<T extends object> {
   }
 
   private deadlinesFor(millis: number): Deadlines {
+    if (millis === this.engine.config.maxWaitMillis)
+      return (this.usual ??= new Deadlines(millis, true));
     let deadlines = this.deadlinesByLength.get(millis);
     if (!deadlines) {
       deadlines = new Deadlines(millis, true, () => this.deadlinesByLength.delete(millis));

@@ -1,10 +1,12 @@
 import { startTimer } from './detached.js';
-import { type Link, LinkedList } from './linked-list.js';
 
-/** Something with a time limit. */
+/** Something with a time limit. It is its own link, as a queue of waiters has one of these each. */
 export interface Expiring {
-  readonly expiresAt: number;
-  deadlineLink: Link<Expiring> | undefined;
+  readonly startedAt: number;
+  /** Set exactly while the limit is pending. */
+  deadlines: Deadlines | undefined;
+  earlier: Expiring | undefined;
+  later: Expiring | undefined;
   expire(): void;
 }
 
@@ -13,7 +15,8 @@ export interface Expiring {
  * and adding or cancelling takes constant time. The timer exists only while a limit is pending.
  */
 export class Deadlines {
-  private readonly pending = new LinkedList<Expiring>();
+  private first: Expiring | undefined = undefined;
+  private last: Expiring | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
@@ -22,16 +25,32 @@ export class Deadlines {
     private readonly onEmpty?: () => void,
   ) {}
 
+  /** Starts a limit now, and returns the way to cancel it. */
+  start(expire: () => void): () => void {
+    const startedAt = performance.now();
+    const limit = { startedAt, deadlines: undefined, earlier: undefined, later: undefined, expire };
+    this.add(limit);
+    return () => this.cancel(limit);
+  }
+
   add(item: Expiring): void {
-    item.deadlineLink = this.pending.push(item);
+    item.deadlines = this;
+    item.earlier = this.last;
+    if (this.last) this.last.later = item;
+    else this.first = item;
+    this.last = item;
     this.timer ??= this.startTimer(this.millis);
   }
 
   cancel(item: Expiring): void {
-    if (!item.deadlineLink) return;
-    this.pending.remove(item.deadlineLink);
-    item.deadlineLink = undefined;
-    if (this.pending.size > 0) return;
+    if (!item.deadlines) return;
+    const { earlier, later } = item;
+    if (earlier) earlier.later = later;
+    else this.first = later;
+    if (later) later.earlier = earlier;
+    else this.last = earlier;
+    item.deadlines = item.earlier = item.later = undefined;
+    if (this.first) return;
     clearTimeout(this.timer);
     this.timer = undefined;
     this.onEmpty?.();
@@ -39,9 +58,9 @@ export class Deadlines {
 
   /** Expires every limit that ends by `time`. */
   expireUntil(time: number): void {
-    for (let link; (link = this.pending.first) && link.value.expiresAt <= time;) {
-      this.cancel(link.value);
-      link.value.expire();
+    for (let item; (item = this.first) && item.startedAt + this.millis <= time;) {
+      this.cancel(item);
+      item.expire();
     }
   }
 
@@ -53,7 +72,6 @@ export class Deadlines {
     const now = performance.now();
     this.expireUntil(now);
     clearTimeout(this.timer);
-    const next = this.pending.first?.value;
-    this.timer = next && this.startTimer(next.expiresAt - now);
+    this.timer = this.first && this.startTimer(this.first.startedAt + this.millis - now);
   }
 }
