@@ -1,6 +1,6 @@
 import { Injectable } from '@nestjs/common';
 import { readSettings, throwingFaults } from '../core/config/read-settings.js';
-import { matching, millis, type ValueType } from '../core/config/value-types.js';
+import { millis, string, type ValueType } from '../core/config/value-types.js';
 import type { PoolErrorCode } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { PoolService } from '../module/pool.service.js';
@@ -11,7 +11,7 @@ import type { PoolHealth, PoolHealthOptions, PoolHealthResult } from './pool-hea
 const DEFAULT_TIMEOUT_MILLIS = 1000;
 
 const OPTION_TYPES = new Map<string, ValueType>([
-  ['key', matching('a string', (value) => typeof value === 'string')],
+  ['key', string],
   ['timeoutMillis', millis(1)],
 ]);
 

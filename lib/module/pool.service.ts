@@ -46,7 +46,7 @@ export class PoolService {
     return (await invocation.asPromise()) as Result;
   }
 
-  /** The pool itself, as the type of pool that you name. Throws `POOL_NOT_FOUND` for a name that is not registered. */
+  /** The pool itself, as the type of pool that you name. Throws `POOL_NOT_FOUND` if there is none. */
   get<Pool extends BaseGenericObjectPool<object, unknown> = GenericObjectPool<object>>(
     name: string = DEFAULT_POOL_NAME,
   ): Pool {

@@ -1,8 +1,19 @@
-import { DEFAULT_CLOSE_TIMEOUT_MILLIS } from '../core/base-generic-object-pool.js';
+import {
+  DEFAULT_CLOSE_TIMEOUT_MILLIS,
+  DEFAULT_POOL_NAME,
+} from '../core/base-generic-object-pool.js';
 import { waitLimit } from '../core/config/base-object-pool.config.js';
 import { readSettings, throwingFaults } from '../core/config/read-settings.js';
 import { describeFault, settingsOf } from '../core/config/setting.decorator.js';
-import { callback, flag, matching, record, type ValueType } from '../core/config/value-types.js';
+import {
+  anything,
+  callback,
+  flag,
+  matching,
+  record,
+  string,
+  type ValueType,
+} from '../core/config/value-types.js';
 import {
   AbandonedConfig,
   GenericKeyedObjectPoolConfig,
@@ -11,10 +22,7 @@ import {
 import type { AsyncPoolDefinition, PoolSettings } from './interfaces/pool-definition.interface.js';
 import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
 
-/** The pool checks these, together with the rest of its settings. */
-const checkedLater = matching('anything', () => true);
 const list = matching('an array', Array.isArray);
-const text = matching('a string', (value) => typeof value === 'string');
 const types = (table: Record<string, ValueType>) => new Map(Object.entries(table));
 
 const MODULE_OPTIONS = types({ defaults: record, pools: list, shutdownTimeoutMillis: waitLimit });
@@ -25,15 +33,15 @@ const DEFAULTS = {
 };
 const DEFAULT_GROUPS = types({ config: record, keyedConfig: record, abandoned: record });
 const POOL_SETTINGS = types({
-  name: text,
+  name: string,
   imports: list,
-  factory: checkedLater,
-  config: checkedLater,
-  abandoned: checkedLater,
+  factory: anything,
+  config: anything,
+  abandoned: anything,
   keyed: flag,
   failFast: flag,
 });
-const ASYNC_DEFINITION = types({ name: text, imports: list, inject: list, useFactory: callback });
+const ASYNC_DEFINITION = types({ name: string, imports: list, inject: list, useFactory: callback });
 
 export interface AppSettings extends Omit<PoolModuleOptions, 'shutdownTimeoutMillis'> {
   shutdownTimeoutMillis: number;
@@ -68,8 +76,8 @@ export function checkDefinitions(definitions: unknown): void {
     definitions.forEach((definition: { name?: unknown }, index) => {
       const at = `pools[${index}]`;
       if (!record.parse(definition)) faults.push(describeFault(at, definition, record));
-      else if (!text.parse(definition.name ?? 'default')) {
-        faults.push(describeFault(`${at}.name`, definition.name, { ...text, allowed: 'a name' }));
+      else if (!string.parse(definition.name ?? DEFAULT_POOL_NAME)) {
+        faults.push(describeFault(`${at}.name`, definition.name, string));
       }
     });
   });

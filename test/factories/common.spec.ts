@@ -2,8 +2,8 @@ import { getEventListeners } from 'node:events';
 import { createRequire } from 'node:module';
 import { inspect } from 'node:util';
 import { describe, expect, it, jest } from '@jest/globals';
+import { loadPeer } from '../../lib/core/utils/load-peer.js';
 import { abortable } from '../../lib/factories/common/abortable.js';
-import { loadDriver } from '../../lib/factories/common/load-driver.js';
 import { scrubSecrets } from '../../lib/factories/common/scrub-secrets.js';
 
 describe('scrubSecrets', () => {
@@ -87,7 +87,7 @@ describe('abortable', () => {
   });
 });
 
-describe('loadDriver', () => {
+describe('loadPeer', () => {
   const require = createRequire(import.meta.url);
 
   it.each([
@@ -95,14 +95,14 @@ describe('loadDriver', () => {
     ['require', async (name) => require(name)],
   ])('says what to install when %s cannot find the package', async (_, load) => {
     for (const name of ['absent-driver', 'absent-driver/promise']) {
-      await expect(loadDriver(() => load(name), 'absent-driver')).rejects.toThrow(
+      await expect(loadPeer(() => load(name), 'absent-driver')).rejects.toThrow(
         'npm install absent-driver',
       );
     }
   });
 
   it('does not blame the driver for another missing package', async () => {
-    await expect(loadDriver(async () => require('absent-helper'), 'absent')).rejects.toThrow(
+    await expect(loadPeer(async () => require('absent-helper'), 'absent')).rejects.toThrow(
       "Cannot find module 'absent-helper'",
     );
   });

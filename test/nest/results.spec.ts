@@ -139,6 +139,16 @@ describe.each(['at once', 'after a wait'])('a method with no declared type, serv
   });
 });
 
+describe('a method with no declared type that passes on the result of one that waits', () => {
+  it('can still be piped', async () => {
+    const [outer, inner] = [await start(), await start()];
+    const lease = await inner.db.borrow();
+    const result = outer.service.undeclared(() => inner.service.undeclared(inner.query));
+    void lease.release();
+    expect(await firstValueFrom(result.pipe(map((id: number) => id * 10)))).toBe(10);
+  });
+});
+
 describe('an async generator method', () => {
   it('borrows at its first step, and gives back when the loop is left', async () => {
     const { service, db } = await start();

@@ -1,4 +1,3 @@
-import type { BaseObjectPoolConfig } from './base-object-pool.config.js';
 import type {
   GenericKeyedObjectPoolConfig,
   KeyLimits,
@@ -9,8 +8,6 @@ import type { GenericObjectPoolConfig } from './generic-object-pool.config.js';
 export type Resolved<Config> = {
   readonly [Name in keyof Config]-?: Exclude<Config[Name], string | undefined>;
 };
-
-export type ResolvedBaseConfig = Resolved<BaseObjectPoolConfig> & { readonly maxTotal: number };
 
 /** The settings in force in a `GenericObjectPool`. */
 export type ResolvedPoolConfig = Resolved<GenericObjectPoolConfig>;

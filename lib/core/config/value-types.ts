@@ -88,6 +88,11 @@ export function matching(allowed: string, test: (value: unknown) => boolean): Va
   return { allowed, parse: (value) => (test(value) ? value : undefined) };
 }
 
+/** For an option that is checked where it is used. */
+export const anything = matching('anything', () => true);
+
+export const string = matching('a string', (value) => typeof value === 'string');
+
 export const callback = matching('a function', (value) => typeof value === 'function');
 
 export const abortSignal = matching(

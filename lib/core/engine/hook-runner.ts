@@ -12,7 +12,7 @@ export interface Failure {
 }
 
 /** `undefined` is success. It is a promise, which never rejects, only if a hook returned one. */
-export type Outcome = Failure | undefined | Promise<Failure | undefined>;
+type Outcome = Failure | undefined | Promise<Failure | undefined>;
 
 /** Runs the hooks between create and destroy: detached, time-limited and without ever throwing. */
 export class HookRunner<T extends object> {

@@ -10,7 +10,7 @@ import type { PoolEntry } from './pool-entry.js';
 import { PoolLease } from './pool-lease.js';
 import type { Waiter } from './waiter.js';
 
-export interface LendOptions extends BorrowOptions {
+interface LendOptions extends BorrowOptions {
   /** Is handed a way to withdraw a borrow that has to wait. Unlike a signal, it is free until then. */
   onWait?(withdraw: (reason: unknown) => void): void;
 }

@@ -7,7 +7,7 @@ import type { PoolLease } from './pool-lease.js';
  * `preparing`: an activate, validate or passivate hook has it. `testing`: the same, while it keeps
  * its place among the idle. `destroyed` begins when the destroy does, and is final.
  */
-export type EntryState = 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
+type EntryState = 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
 
 /** One slot of the pool, from before its object is made until after that object is destroyed. */
 export class PoolEntry<T extends object> {

@@ -3,7 +3,7 @@ import { types } from 'node:util';
 const MAX_TEXT_LENGTH = 300;
 
 /** Masks the credentials in URLs and in `password=` pairs. */
-export function redact(text: string): string {
+function redact(text: string): string {
   return text
     .replace(/:\/\/[^\s/:]*:\S*@/g, '://***@')
     .replace(/\b(password|pwd|secret|token)=[^\s;&]+/gi, '$1=***');

@@ -1,7 +1,7 @@
 import type { buildConnector, Client } from 'undici';
 import type { KeyedPooledObjectFactory } from '../../core/interfaces/pooled-object-factory.interface.js';
+import { loadPeer } from '../../core/utils/load-peer.js';
 import { abortable } from '../common/abortable.js';
-import { loadDriver } from '../common/load-driver.js';
 import { HttpConnection } from './http-connection.js';
 import type { HttpFactoryOptions } from './http-factory-options.interface.js';
 import { parseOrigin } from './parse-origin.js';
@@ -22,7 +22,7 @@ export function httpFactory(options: HttpFactoryOptions = {}): KeyedPooledObject
 
     async create({ key, signal, invalidate }) {
       const origin = parseOrigin(key);
-      const undici = await loadDriver(() => import('undici'), 'undici');
+      const undici = await loadPeer(() => import('undici'), 'undici');
       signal.throwIfAborted();
       connector ??= connectorFor(options, undici.buildConnector);
 

@@ -3,8 +3,8 @@ import type {
   CreateContext,
   DestroyReason,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
+import { loadPeer } from '../../core/utils/load-peer.js';
 import { abortable } from '../common/abortable.js';
-import { loadDriver } from '../common/load-driver.js';
 import { closed, closeInTime } from '../sql/close-in-time.js';
 import { scrubCredentials } from '../sql/driver-config.js';
 import { interruptedError } from '../sql/interrupted-error.js';
@@ -19,7 +19,7 @@ export async function openClient(
   config: ClientConfig,
   { signal, invalidate }: CreateContext,
 ): Promise<Client> {
-  const { default: pg } = await loadDriver(() => import('pg'), 'pg');
+  const { default: pg } = await loadPeer(() => import('pg'), 'pg');
   signal.throwIfAborted();
 
   let client: Client | undefined;

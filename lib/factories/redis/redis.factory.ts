@@ -4,8 +4,8 @@ import type {
   KeyedPooledObjectFactory,
   PooledObjectFactory,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
+import { loadPeer } from '../../core/utils/load-peer.js';
 import { abortable } from '../common/abortable.js';
-import { loadDriver } from '../common/load-driver.js';
 import { connect, disconnect } from './redis-connection.js';
 import { RedisSession } from './redis-session.js';
 import { checkTarget, type RedisTarget } from './redis-target.js';
@@ -26,7 +26,7 @@ export function redisFactory(
   const sessions = new WeakMap<Redis, { session: RedisSession; retire: () => void }>();
 
   async function prepare(key: string) {
-    const driver = await loadDriver(() => import('ioredis'), 'ioredis');
+    const driver = await loadPeer(() => import('ioredis'), 'ioredis');
     return { driver, to: typeof target === 'function' ? checkTarget(await target(key)) : target };
   }
 

@@ -1,3 +1,5 @@
+import { flag } from '../../core/config/value-types.js';
+
 export const SQL_OPTIONS = { validationQuery: 'string', resetQuery: 'string' } as const;
 
 /** A misspelt reset option would let one borrower's session state reach the next, unnoticed. */
@@ -24,5 +26,5 @@ export function checkOptions<Options extends object>(
 /** Values may come straight from environment variables, as the pool's own may. */
 function fromText(text: string, type: string): unknown {
   if (text === '') return undefined;
-  return type === 'boolean' && /^(true|false)$/i.test(text) ? /^true$/i.test(text) : text;
+  return type === 'boolean' ? (flag.parse(text) ?? text) : text;
 }

@@ -87,8 +87,7 @@ export class Holding {
   }
 
   addStreamer(call: HoldingCall): void {
-    if (this.streamers && this.lease.signal.aborted)
-      return call.interrupt(this.lease.signal.reason);
+    if (this.lease.signal.aborted) return call.interrupt(this.lease.signal.reason);
     if (this.streamers) return void this.streamers.add(call);
     const streamers = (this.streamers = new Set([call]));
     this.whenRevoked((reason) => streamers.forEach((each) => each.interrupt(reason)));

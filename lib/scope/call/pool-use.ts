@@ -1,6 +1,6 @@
 import { waitLimit } from '../../core/config/base-object-pool.config.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
-import { callback, flag, matching, type ValueType } from '../../core/config/value-types.js';
+import { anything, callback, flag, type ValueType } from '../../core/config/value-types.js';
 import { describeValue } from '../../core/utils/text.js';
 import type { UsePooledOptions } from '../use-pooled-options.interface.js';
 
@@ -23,7 +23,7 @@ export interface CallPlan {
 }
 
 const OPTION_TYPES = new Map<string, ValueType>([
-  ['key', matching('anything', () => true)],
+  ['key', anything],
   ['isolated', flag],
   ['exclusive', flag],
   ['maxWaitMillis', waitLimit],

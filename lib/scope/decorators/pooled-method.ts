@@ -23,7 +23,7 @@ const HANDLER_MARKS = [
   'graphql:resolve_reference',
 ];
 
-export interface MethodPlan extends CallPlan {
+interface MethodPlan extends CallPlan {
   /** Which argument gets the handle of which use. `use` is -1 when the method has no such use. */
   readonly params: readonly { name: string; index: number; use: number }[];
   readonly isFieldResolver: boolean;

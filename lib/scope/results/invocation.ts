@@ -63,7 +63,7 @@ export class Invocation implements Work {
 
   perform(holdings: readonly Holding[]): unknown {
     const result = this.invoke(holdings);
-    this.returnedPromise = isThenable(result);
+    this.returnedPromise = isThenable(result) && !(result instanceof PendingResult);
     return result;
   }
 
