@@ -57,4 +57,20 @@ describe('a probe', () => {
     await finishCreate(outcome);
     expect(probed).toEqual({ isPending: false, result: verdict });
   });
+
+  it('does not take a stuck pool for well because a reclaimed slot is being refilled', async () => {
+    const { pool, factory } = plainPool({ maxTotal: 2, maxWaitMillis: 100 });
+    const [first, second] = [await pool.borrow(), await pool.borrow()];
+    times(2, () => watch(pool.borrow({ maxWaitMillis: -1 })));
+    await advance(100);
+    await expect(probe(pool)).resolves.toBe('POOL_EXHAUSTED');
+    factory.before.create = hang;
+    await first.invalidate();
+    const probed = watch(probe(pool));
+    await advance(50);
+    expect(probed.isPending).toBe(true);
+    await second.release();
+    await advance(0);
+    expect(probed).toEqual({ isPending: false, result: undefined });
+  });
 });

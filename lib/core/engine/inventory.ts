@@ -7,6 +7,9 @@ import { Partition } from './partition.js';
 import type { EngineConfig } from './pool-engine.js';
 import { PoolEntry } from './pool-entry.js';
 
+/** An object became idle or was lent, or a slot was freed. */
+type Change = 'ready' | 'freed';
+
 /** The books: which slots are taken, by which key, and which objects are idle. Calls no hook. */
 export class Inventory<T extends object> {
   readonly maxTotal: number;
@@ -24,7 +27,8 @@ export class Inventory<T extends object> {
   readonly counters = new Counters();
   /** The one partition of a plain pool. Its lists serve as the pool's, which halves the upkeep. */
   private readonly only: Partition<T> | undefined = undefined;
-  private change: { next: Promise<void>; announce: () => void } | undefined = undefined;
+  private change: { next: Promise<Change>; announce: (change: Change) => void } | undefined =
+    undefined;
 
   constructor(private readonly config: EngineConfig) {
     this.maxTotal = orInfinity(config.maxTotal);
@@ -77,7 +81,7 @@ export class Inventory<T extends object> {
     this.entries.delete(entry);
     entry.partition.size--;
     if (!entry.heir) this.size--;
-    this.change?.announce();
+    this.change?.announce('freed');
   }
 
   addIdle(entry: PoolEntry<T>, now: number): void {
@@ -86,7 +90,7 @@ export class Inventory<T extends object> {
     entry.partition.idle.append(entry.keyLink);
     if (!this.only) this.idle.append(entry.poolLink);
     else entry.poolLink.leave();
-    this.change?.announce();
+    this.change?.announce('ready');
   }
 
   addLent(entry: PoolEntry<T>): void {
@@ -94,7 +98,7 @@ export class Inventory<T extends object> {
     entry.partition.lent.append(entry.keyLink);
     if (!this.only) this.lent.append(entry.poolLink);
     else entry.poolLink.leave();
-    this.change?.announce();
+    this.change?.announce('ready');
   }
 
   /** Counts on the entry to serve a waiter of its key. */
@@ -130,12 +134,11 @@ export class Inventory<T extends object> {
     return firstUntested(this.idle.first);
   }
 
-  /** Resolves when an object next becomes idle, is lent or frees its slot. */
-  nextChange(): Promise<void> {
+  nextChange(): Promise<Change> {
     if (this.change) return this.change.next;
-    let announce!: () => void;
-    const next = new Promise<void>((resolve) => {
-      announce = () => ((this.change = undefined), resolve());
+    let announce!: (change: Change) => void;
+    const next = new Promise<Change>((resolve) => {
+      announce = (change) => ((this.change = undefined), resolve(change));
     });
     this.change = { next, announce };
     return next;

@@ -63,8 +63,8 @@ export class Prober<T extends object> {
     if (!inventory.hasRoom(partition)) {
       inventory.forgetIfEmpty(partition);
       const verdict = this.judgeFull(partition);
-      if (verdict || !this.isAllInHooks(partition)) return verdict;
-      return inventory.nextChange().then(() => this.examine(key));
+      if (verdict || !this.hasSlotInHook(partition)) return verdict;
+      return (await inventory.nextChange()) === 'ready' ? undefined : this.examine(key);
     }
     try {
       await creator.addIdle(
@@ -77,10 +77,10 @@ export class Prober<T extends object> {
     }
   }
 
-  /** Such a pool looks busy, but only the end of a hook tells whether its backend is there. */
-  private isAllInHooks(partition: Partition<T>): boolean {
+  /** Such a pool looks busy, but may as well be waiting for a backend that is gone. */
+  private hasSlotInHook(partition: Partition<T>): boolean {
     const full = partition.size >= partition.maxTotal ? partition : this.engine.inventory;
-    return full.lent.size + full.idle.size === 0;
+    return full.lent.size + full.idle.size < full.size;
   }
 
   private judgeFull(partition: Partition<T>): PoolErrorCode | undefined {
