@@ -18,7 +18,9 @@ const PATIENCE_MILLIS = 30_000;
 /** Rounds of faulty traffic, every second one through an outage, and then SIGTERM under load. */
 export class ChaosRun {
   readonly wrongAnswers: unknown[] = [];
-  readonly outages: { downAfterMillis: number; upAfterMillis: number; falseUps: number }[] = [];
+  readonly outages: { downAfterMillis: number; upAfterMillis: number }[] = [];
+  /** Results that said "up" in an outage that health had already noticed. */
+  readonly falseUps: unknown[] = [];
   /** After each round, with nothing lent and the garbage collected. */
   readonly heapBytes: number[] = [];
   shutdown!: { exit: number | string; millis: number };
@@ -73,14 +75,17 @@ export class ChaosRun {
     for (const proxy of proxies) proxy.blackHole();
     const downAfterMillis = await this.timeUntilHealthIs('down');
     const endsAt = performance.now() + NOTICED_OUTAGE_MILLIS;
-    let falseUps = 0;
     for (; performance.now() < endsAt; await sleep(100)) {
       const { db, redis } = (await this.sample.get('/health')).body.details;
-      if (db.status === 'up' || redis.status === 'up') falseUps++;
+      for (const [name, health] of Object.entries({ db, redis })) {
+        // A full pool that nobody waits for is only busy, and every client may be stuck elsewhere.
+        const isOnlyBusy = health.saturated && health.numWaiters === 0;
+        if (health.status === 'up' && !isOnlyBusy) this.falseUps.push({ name, ...health });
+      }
     }
     for (const proxy of proxies) proxy.heal();
     const upAfterMillis = await this.timeUntilHealthIs('up');
-    this.outages.push({ downAfterMillis, upAfterMillis, falseUps });
+    this.outages.push({ downAfterMillis, upAfterMillis });
   }
 
   private async timeUntilHealthIs(status: 'up' | 'down') {

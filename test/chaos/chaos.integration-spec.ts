@@ -114,7 +114,8 @@ function suite(databaseUrl: string, redisUrl: string) {
   });
 
   it('is unhealthy for the rest of each outage once it has noticed, and then recovers', () => {
-    expect(new Set(chaos.outages.map(({ falseUps }) => falseUps))).toEqual(new Set([0]));
+    expect(chaos.outages).not.toHaveLength(0);
+    expect(chaos.falseUps).toEqual([]);
   });
 
   it('exits with 0 on SIGTERM under load, with nothing lent and every object destroyed', async () => {
