@@ -79,6 +79,13 @@ describe('a pooled worker', () => {
     expect(pool.stats().createdCount).toBe(1);
   });
 
+  it('passes on an error whose name is read-only', async () => {
+    await expect(poolOf().use((worker) => worker.abort())).rejects.toMatchObject({
+      name: 'AbortError',
+      message: expect.stringContaining('aborted'),
+    });
+  });
+
   it('rejects an argument or a result that cannot be cloned, and stays in use', async () => {
     const pool = poolOf();
     const refusal = { name: 'DataCloneError', message: expect.stringContaining('cloned') };

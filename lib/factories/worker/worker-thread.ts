@@ -7,6 +7,12 @@ interface PendingCall {
   reject(error: unknown): void;
 }
 
+/** Defines the properties, because a `DOMException` throws when its name is assigned. */
+function restoreError(error: unknown, properties?: Record<string, unknown>): unknown {
+  if (!properties) return error;
+  return Object.defineProperties(error, Object.getOwnPropertyDescriptors(properties));
+}
+
 /** One thread and the calls it has yet to answer. Only those calls keep the process alive. */
 export class WorkerThread {
   /** The names of the module's functions, once it has loaded. */
@@ -72,8 +78,7 @@ export class WorkerThread {
 
     this.pending.delete(reply.callId);
     if ('result' in reply) call.resolve(reply.result);
-    else if (reply.properties) call.reject(Object.assign(reply.error as Error, reply.properties));
-    else call.reject(reply.error);
+    else call.reject(restoreError(reply.error, reply.properties));
 
     if (this.pending.size > 0) return;
     this.worker.unref();
