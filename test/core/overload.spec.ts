@@ -19,6 +19,14 @@ function crowd(size: number, borrow: (index: number) => Promise<unknown>) {
   return tally;
 }
 
+/** Node keeps up to 5 MB after its first crowd of aborts, with no pool involved. */
+async function growNodesSignalTables() {
+  const controllers = times(CROWD, () => new AbortController());
+  for (const { signal } of controllers) signal.addEventListener('abort', () => {});
+  while (controllers.length > 0) controllers.pop()!.abort('left');
+  await heapUsed();
+}
+
 describe(`${CROWD} queued borrowers`, () => {
   useFakeClock();
 
@@ -43,6 +51,7 @@ describe(`${CROWD} queued borrowers`, () => {
   });
 
   it('that abort, newest first and each by its own signal, leave nothing behind', async () => {
+    await growNodesSignalTables();
     const { pool, timers, heapBefore } = await fullPool();
     const controllers = times(CROWD, () => new AbortController());
     const tally = crowd(CROWD, (index) => pool.borrow({ signal: controllers[index].signal }));
@@ -50,8 +59,7 @@ describe(`${CROWD} queued borrowers`, () => {
     await settle();
 
     expect([tally.rejected, timers.started, jest.getTimerCount()]).toEqual([CROWD, 1, 0]);
-    // Node keeps about 2 MB after this many aborts, with no pool involved.
-    expect((await heapUsed()) - heapBefore).toBeLessThan(4 * NOISE_BYTES);
+    expect((await heapUsed()) - heapBefore).toBeLessThan(2 * NOISE_BYTES);
     expect(pool.stats().numWaiters).toBe(0);
   });
 });
