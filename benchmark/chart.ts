@@ -1,6 +1,8 @@
 import type { Outcome } from './compare.js';
 import { rounded } from './table.js';
 
+export const CHARTED_SUITES = ['engine', 'request'];
+
 const WIDTH = 720;
 const ROW = 22;
 const BAR_START = 130;
@@ -11,6 +13,7 @@ export function chartOf(outcomes: Outcome[]): string {
   const marks: string[] = [];
   let y = 0;
   for (const { suite, title, standings: all } of outcomes) {
+    if (!CHARTED_SUITES.includes(suite)) continue;
     const standings = all.filter(({ name }) => name !== 'bare queue');
     const unit = suite === 'engine' ? 'borrows and returns' : 'requests';
     marks.push(

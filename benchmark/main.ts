@@ -1,34 +1,32 @@
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
-import { parseArgs } from 'node:util';
+import { readArguments, USAGE } from './arguments.js';
 import { chartOf } from './chart.js';
 import { compare, type Outcome } from './compare.js';
 import { comparisons } from './comparisons.js';
 import { tableOf } from './table.js';
 
-const { values, positionals } = parseArgs({
-  allowPositionals: true,
-  options: { sets: { type: 'string', default: '3' }, chart: { type: 'string' } },
-});
-const known = [...new Set(comparisons.map(({ suite }) => suite))];
-const suites = new Set(positionals.length > 0 ? positionals : known);
-const sets = Number(values.sets);
+function argumentsOrExit() {
+  try {
+    return readArguments(process.argv.slice(2), Boolean(process.env.DATABASE_URL));
+  } catch (error) {
+    console.error(`${(error as Error).message}\n\n${USAGE}`);
+    process.exit(1);
+  }
+}
 
-const unknown = positionals.find((suite) => !known.includes(suite));
-if (unknown) throw new Error(`"${unknown}" is not a suite. The suites are ${known.join(', ')}.`);
-if (!Number.isInteger(sets) || sets < 1) throw new Error('--sets takes a whole number above 0.');
-if (!process.env.DATABASE_URL && suites.delete('postgres')) {
-  console.warn('Leaving out postgres, which needs DATABASE_URL.');
+const { suites, sets, chart, help } = argumentsOrExit();
+if (help) {
+  console.log(USAGE);
+  process.exit();
 }
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
+console.log(`Suites: ${suites.join(', ')}`);
 const outcomes: Outcome[] = [];
-for (const comparison of comparisons.filter(({ suite }) => suites.has(suite))) {
+for (const comparison of comparisons.filter(({ suite }) => suites.includes(suite))) {
   const outcome = await compare(comparison, sets);
   outcomes.push(outcome);
   console.log(`\n${tableOf(outcome)}`);
 }
-if (values.chart) {
-  const charted = outcomes.filter(({ suite }) => suite === 'engine' || suite === 'request');
-  writeFileSync(values.chart, chartOf(charted));
-}
+if (chart) writeFileSync(chart, chartOf(outcomes));

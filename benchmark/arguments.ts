@@ -1,0 +1,34 @@
+import { parseArgs } from 'node:util';
+import { CHARTED_SUITES } from './chart.js';
+import { comparisons } from './comparisons.js';
+
+const SUITES = [...new Set(comparisons.map(({ suite }) => suite))];
+
+export const USAGE = `Usage: npm run bench -- [suite...] [--sets 3] [--chart file.svg]
+Suites: ${SUITES.join(', ')}. Without DATABASE_URL, postgres is left out.`;
+
+/** Throws on anything that would otherwise be found out only after minutes of measuring. */
+export function readArguments(args: string[], hasDatabase: boolean) {
+  const { values, positionals } = parseArgs({
+    args,
+    allowPositionals: true,
+    options: {
+      sets: { type: 'string', default: '3' },
+      chart: { type: 'string' },
+      help: { type: 'boolean', short: 'h' },
+    },
+  });
+  const available = SUITES.filter((suite) => hasDatabase || suite !== 'postgres');
+  const suites = positionals.length > 0 ? positionals : available;
+  const sets = Number(values.sets);
+
+  for (const suite of suites) {
+    if (!SUITES.includes(suite)) throw new Error(`"${suite}" is not a suite.`);
+    if (!available.includes(suite)) throw new Error(`The ${suite} suite needs DATABASE_URL.`);
+  }
+  if (!Number.isInteger(sets) || sets < 1) throw new Error('--sets takes a whole number above 0.');
+  if (values.chart && !CHARTED_SUITES.some((suite) => suites.includes(suite))) {
+    throw new Error(`--chart needs the suite ${CHARTED_SUITES.join(' or ')}.`);
+  }
+  return { ...values, suites, sets };
+}
