@@ -21,15 +21,24 @@ const POOLS = [
 ];
 const ROUTES = ['@UsePooled', 'try/finally', 'interceptor', 'request scope'];
 
-export const comparisons: Comparison[] = [
-  ...[1, 100, 10_000].map((borrowers) => ({
-    suite: 'engine',
+const cycles = (suite: string, pools: string[]) =>
+  [1, 100, 10_000].map((borrowers) => ({
+    suite,
     title: borrowers === 1 ? '1 borrower' : `${borrowers.toLocaleString('en')} borrowers`,
     trial: 'engine',
     // Filling and draining a long queue must be a small part of a round.
     ...(borrowers > 1000 && { roundMillis: 500 }),
-    contenders: named(POOLS, (name) => [name, borrowers]),
-  })),
+    contenders: named(pools, (name) => [name, borrowers]),
+  }));
+
+export const comparisons: Comparison[] = [
+  ...cycles('engine', POOLS),
+  ...cycles('awaited', [
+    'nestjs-pool, awaited',
+    'generic-pool, no limit',
+    'lightning-pool',
+    'sequelize-pool',
+  ]),
   {
     suite: 'scale',
     title: 'Keys, each with an idle object',

@@ -10,7 +10,7 @@ const max = 10;
 const acquireTimeoutMillis = 30_000;
 const factory = { create: async () => ({}), destroy: async () => {} };
 
-/** Three of them return an object without a promise, so no return is awaited. */
+/** Three of them return an object without a promise, so a return is not awaited unless named so. */
 const contenders = {
   'nestjs-pool'(): Loop {
     const pool = new GenericObjectPool(factory, {
@@ -21,8 +21,23 @@ const contenders = {
       while (more()) void (await pool.borrow()).release();
     };
   },
+  'nestjs-pool, awaited'(): Loop {
+    const pool = new GenericObjectPool(factory, {
+      maxTotal: max,
+      maxWaitMillis: acquireTimeoutMillis,
+    });
+    return async (more) => {
+      while (more()) await (await pool.borrow()).release();
+    };
+  },
   'generic-pool'(): Loop {
     const pool = createPool(factory, { max, acquireTimeoutMillis });
+    return async (more) => {
+      while (more()) void pool.release(await pool.acquire());
+    };
+  },
+  'generic-pool, no limit'(): Loop {
+    const pool = createPool(factory, { max });
     return async (more) => {
       while (more()) void pool.release(await pool.acquire());
     };
