@@ -1,4 +1,4 @@
-import { createPool } from 'generic-pool';
+import { createPool, type Options } from 'generic-pool';
 import { Pool as LightningPool } from 'lightning-pool';
 import { GenericObjectPool } from 'nestjs-pool/core';
 import { Pool as SequelizePool } from 'sequelize-pool';
@@ -10,38 +10,33 @@ const max = 10;
 const acquireTimeoutMillis = 30_000;
 const factory = { create: async () => ({}), destroy: async () => {} };
 
+function nestjsPool() {
+  return new GenericObjectPool(factory, { maxTotal: max, maxWaitMillis: acquireTimeoutMillis });
+}
+
+function genericPoolLoop(options: Options): Loop {
+  const pool = createPool(factory, options);
+  return async (more) => {
+    while (more()) void pool.release(await pool.acquire());
+  };
+}
+
 /** Three of them return an object without a promise, so a return is not awaited unless named so. */
 const contenders = {
   'nestjs-pool'(): Loop {
-    const pool = new GenericObjectPool(factory, {
-      maxTotal: max,
-      maxWaitMillis: acquireTimeoutMillis,
-    });
+    const pool = nestjsPool();
     return async (more) => {
       while (more()) void (await pool.borrow()).release();
     };
   },
   'nestjs-pool, awaited'(): Loop {
-    const pool = new GenericObjectPool(factory, {
-      maxTotal: max,
-      maxWaitMillis: acquireTimeoutMillis,
-    });
+    const pool = nestjsPool();
     return async (more) => {
       while (more()) await (await pool.borrow()).release();
     };
   },
-  'generic-pool'(): Loop {
-    const pool = createPool(factory, { max, acquireTimeoutMillis });
-    return async (more) => {
-      while (more()) void pool.release(await pool.acquire());
-    };
-  },
-  'generic-pool, no limit'(): Loop {
-    const pool = createPool(factory, { max });
-    return async (more) => {
-      while (more()) void pool.release(await pool.acquire());
-    };
-  },
+  'generic-pool': () => genericPoolLoop({ max, acquireTimeoutMillis }),
+  'generic-pool, no limit': () => genericPoolLoop({ max }),
   tarn(): Loop {
     const pool = new TarnPool({ ...factory, min: 0, max, acquireTimeoutMillis });
     return async (more) => {
