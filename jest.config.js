@@ -1,13 +1,15 @@
 const project = (displayName, pattern) => ({
   displayName,
   testMatch: [`<rootDir>/test/**/${pattern}`],
+  // These have their own dependencies and their own commands.
+  testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(orms|clients)/'],
   modulePathIgnorePatterns: ['/dist/(esm|cjs)/package.json'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: { '^.+\\.ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {
     '^nestjs-pool$': '<rootDir>/lib/index.ts',
     '^nestjs-pool/otel$': '<rootDir>/lib/telemetry/index.ts',
-    '^nestjs-pool/(core|testing)$': '<rootDir>/lib/$1/index.ts',
+    '^nestjs-pool/(core|testing|admin|prisma)$': '<rootDir>/lib/$1/index.ts',
     '^nestjs-pool/(.+)$': '<rootDir>/lib/factories/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
     // Fastify's middleware plugin requires an ESM-only version, which jest cannot load before Node 24.

@@ -5,12 +5,13 @@ import { readOption, throwingFaults } from './config/read-settings.js';
 import { resolveAbandonedConfig } from './config/resolve-abandoned-config.js';
 import { describeFault } from './config/setting.decorator.js';
 import { callback, orInfinity } from './config/value-types.js';
-import { checkFactory, completeFactory } from './engine/complete-factory.js';
+import { checkFactory, completeFactory } from './factory/complete-factory.js';
 import { type EngineConfig, PoolEngine } from './engine/pool-engine.js';
 import { PoolConfigError } from './errors/pool-config.error.js';
 import type { BorrowOptions, Lease } from './interfaces/lease.interface.js';
 import type { PoolEvents, PoolListener } from './interfaces/pool-events.interface.js';
 import type { CloseOptions, PoolContext } from './interfaces/pool-options.interface.js';
+import type { PoolInternals } from './interfaces/pool-internals.interface.js';
 import type { LeaseHolder } from './interfaces/pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './interfaces/pooled-object-factory.interface.js';
 import { describeValue } from './utils/text.js';
@@ -22,6 +23,10 @@ export const DEFAULT_CLOSE_TIMEOUT_MILLIS = 10_000;
 export abstract class BaseGenericObjectPool<T extends object, Config> {
   /** @internal */
   readonly engine: PoolEngine<T>;
+  /** @internal */
+  get internals(): PoolInternals<T> {
+    return this.engine;
+  }
   private readonly inheritedAbandoned: AbandonedConfig;
 
   /** @internal */

@@ -16,6 +16,7 @@ export * from './generic-keyed-object-pool.js';
 export * from './generic-object-pool.js';
 export { unwrap } from './handle/lease-handle.js';
 export type * from './interfaces/lease.interface.js';
+export type * from './interfaces/pool-budget.interface.js';
 export type * from './interfaces/pool-events.interface.js';
 export type * from './interfaces/pool-options.interface.js';
 export type * from './interfaces/pool-stats.interface.js';

@@ -37,8 +37,8 @@ export class PoolHealthIndicator {
     });
     const results = await Promise.all(
       pools.map(async (pool) => {
-        const ownKey = pool.engine.isKeyed ? key : undefined;
-        const verdict = await Promise.race([examine(pool, ownKey), timeUp]);
+        const ownKey = pool.internals.isKeyed ? key : undefined;
+        const verdict = await Promise.race([pool.internals.probe(ownKey), timeUp]);
         return [pool.name, describe(pool, ownKey, verdict)] as const;
       }),
     ).finally(() => clearTimeout(timer));
@@ -46,19 +46,12 @@ export class PoolHealthIndicator {
   }
 }
 
-function examine({ engine }: AnyPool, key: string | undefined): Verdict | Promise<Verdict> {
-  if (engine.closed) return 'POOL_CLOSED';
-  if (!engine.isKeyed || key !== undefined) return engine.prober.probe(key);
-  // Probing some key would let one dead tenant take the whole service out.
-  return engine.prober.isStalled() ? 'POOL_EXHAUSTED' : undefined;
-}
-
-function describe({ engine }: AnyPool, key: string | undefined, code: Verdict): PoolHealth {
-  const { numActive, numIdle, numWaiters } = engine.inventory.stats(key);
+function describe({ internals }: AnyPool, key: string | undefined, code: Verdict): PoolHealth {
+  const { numActive, numIdle, numWaiters } = internals.stats(key);
   return {
     status: code ? 'down' : 'up',
     ...(code && { code }),
-    saturated: engine.prober.isSaturated(key),
+    saturated: internals.isSaturated(key),
     numActive,
     numIdle,
     numWaiters,

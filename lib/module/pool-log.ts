@@ -26,7 +26,7 @@ export function warnIfNothingIsReclaimed(
   pool: AnyPool,
   own: AbandonedConfig | null | undefined,
 ): void {
-  const { removeAbandonedOnBorrow, removeAbandonedOnMaintenance } = pool.engine.leaks.config;
+  const { removeAbandonedOnBorrow, removeAbandonedOnMaintenance } = pool.internals.abandonedConfig;
   if (!own?.removeAbandonedTimeout || removeAbandonedOnBorrow || removeAbandonedOnMaintenance)
     return;
   logger.warn(

@@ -37,7 +37,7 @@ export class PoolExplorer {
       const found = checkClass(type, ({ name, key }, user) => {
         if (!registry.has(name))
           throw registry.notFound(name, `is used by ${user}, but is not registered`);
-        if (key && !registry.get(name).engine.isKeyed) {
+        if (key && !registry.get(name).internals.isKeyed) {
           faults.push(`${describePool(name)} is not keyed, but ${user} gives it a key`);
         }
       });

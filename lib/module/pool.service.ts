@@ -36,7 +36,7 @@ export class PoolService {
   ): Promise<Result> {
     const { registry } = this;
     const use = readPoolUse(name, options);
-    if (use.key && !registry.get(name).engine.isKeyed) {
+    if (use.key && !registry.get(name).internals.isKeyed) {
       throw new PoolConfigError(name, ['run() gives a key, but the pool is not keyed']);
     }
     const scope = currentScope();

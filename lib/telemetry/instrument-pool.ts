@@ -20,7 +20,7 @@ const gaugesByMeter = new WeakMap<Meter, Map<Naming, PoolGauges>>();
 export async function instrumentPool<T extends object>(
   target: BaseGenericObjectPool<T, unknown>,
 ): Promise<void> {
-  if (!target?.engine) {
+  if (!target?.internals) {
     throw new TypeError(`instrumentPool() needs a pool, but got ${describeValue(target)}.`);
   }
   const pool = target as unknown as AnyPool;
@@ -32,7 +32,7 @@ export async function instrumentPool<T extends object>(
   const meter = api.metrics.getMeter(SCOPE);
   // With no SDK nothing is collected, so the gauges would never let go of the pool.
   if (meter === api.createNoopMeter()) return;
-  const naming = pool.engine.factory.database ? DATABASE_NAMING : OWN_NAMING;
+  const naming = pool.internals.factory.database ? DATABASE_NAMING : OWN_NAMING;
   gaugesFor(meter, naming).add(pool);
   recordTimes(pool, meter, naming);
   countFailures(pool, meter, naming);

@@ -10,13 +10,13 @@ interface Gauge {
   read(pool: AnyPool): number;
 }
 
-const stats = (pool: AnyPool) => pool.engine.inventory.stats();
+const stats = (pool: AnyPool) => pool.internals.stats();
 
 /** A keyed pool has no `maxIdle` or `minIdle`, as its idle limits are for each key. */
 const limit = (option: 'maxTotal' | 'maxIdle' | 'minIdle') => (pool: AnyPool) =>
   (pool.config as Partial<ResolvedPoolConfig>)[option] ?? -1;
 
-const isFinished = (pool: AnyPool) => pool.engine.closed && stats(pool).numActive === 0;
+const isFinished = (pool: AnyPool) => pool.internals.isClosed && stats(pool).numActive === 0;
 
 /** Reads the state of every pool of one kind at each collection. A tally of events could drift. */
 export class PoolGauges {

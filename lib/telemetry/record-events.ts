@@ -37,7 +37,7 @@ export function countFailures(pool: AnyPool, meter: Meter, naming: Naming): void
   const failed = counter(OWN_NAMING, 'create_failures', '{failure}', 'Creates that failed.');
 
   // Even at zero: a series that first appears at 1 shows no increase to alert on.
-  const soFar = pool.engine.inventory.stats();
+  const soFar = pool.internals.stats();
   timedOut(soFar.timedOutCount);
   abandoned(soFar.abandonedCount);
   failed(soFar.createFailedCount);

@@ -1,6 +1,6 @@
 import { AssertionError } from 'node:assert';
 import type { INestApplicationContext } from '@nestjs/common';
-import { describeHolder } from '../core/engine/borrow-errors.js';
+import { describeHolder } from '../core/errors/describe-holders.js';
 import { BaseGenericObjectPool } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
 import { PoolService } from '../module/pool.service.js';

@@ -10,7 +10,7 @@ function poolOf(name: string, fake: object): AnyPool {
   const config = { maxTotal: -1, timeBetweenEvictionRunsMillis: -1 };
   const pool = new GenericObjectPool(factory, config, null, { name });
   // A pool refuses an object that it already has.
-  return pool.on('create', () => pool.engine.creator.forget(fake));
+  return pool.on('create', () => pool.internals.allowDuplicate(fake));
 }
 
 /**

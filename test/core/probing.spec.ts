@@ -4,7 +4,7 @@ import { fail, hang, keyedPool, plainPool, times, watch } from './support/fakes.
 
 useFakeClock();
 
-const probe = (pool, key?: string) => pool.engine.prober.probe(key);
+const probe = (pool, key?: string) => pool.internals.probe(key);
 
 describe('a probe', () => {
   it('gets past dead idle objects, and is not counted as a borrow', async () => {

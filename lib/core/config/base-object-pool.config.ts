@@ -23,6 +23,18 @@ export abstract class BaseObjectPoolConfig {
   @Setting(count(0, 'no limit'), -1)
   maxWaiters?: Count;
 
+  /** Once waits have stayed above this for a while, refuse with `POOL_OVERLOADED`. Default: off. */
+  @Setting(millis(1, 'off'), -1)
+  targetWaitMillis?: Duration;
+
+  /** The most objects that the borrowers of one `group` may hold at once. Default: no limit. */
+  @Setting(count(1, 'no limit'), -1)
+  maxPerGroup?: Count;
+
+  /** While creates fail, make one attempt at a time, with a pause that grows to this. Default: off. */
+  @Setting(millis(1, 'off'), -1)
+  createBackoffMillis?: Duration;
+
   /** Validate each new object. */
   @Setting(flag, false)
   testOnCreate?: Flag;

@@ -1,7 +1,7 @@
 import { PoolTimeoutError, type PoolTimeoutReason } from '../errors/pool-timeout.error.js';
 import { PoolError } from '../errors/pool.error.js';
-import type { LeaseHolder } from '../interfaces/pool-stats.interface.js';
-import { describeError, describePool, quote } from '../utils/text.js';
+import { listHolders } from '../errors/describe-holders.js';
+import { describeError, describePool } from '../utils/text.js';
 import type { Partition } from './partition.js';
 import type { PoolEngine } from './pool-engine.js';
 
@@ -10,15 +10,6 @@ const TIMEOUT_REASONS: Record<PoolTimeoutReason, string> = {
   create: 'a create had not finished',
   validation: 'objects kept failing validation, or hung in it',
 };
-
-export function describeHolder({ holder, heldMillis }: LeaseHolder): string {
-  const who = holder === undefined ? 'an unnamed borrower' : quote(String(holder));
-  return `${who} for ${Math.round(heldMillis)} ms`;
-}
-
-export function listHolders(holders: readonly LeaseHolder[]): string {
-  return holders.length > 0 ? ` Longest held by ${holders.map(describeHolder).join(', ')}.` : '';
-}
 
 function describeCounts<T extends object>({ inventory }: PoolEngine<T>, partition: Partition<T>) {
   const { numActive, numWaiters } = partition.counters;

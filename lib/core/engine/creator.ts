@@ -1,4 +1,7 @@
-import type { KeyedCreateContext } from '../interfaces/pooled-object-factory.interface.js';
+import type {
+  KeyedCreateContext,
+  RetireScope,
+} from '../interfaces/pooled-object-factory.interface.js';
 import { detached } from '../utils/detached.js';
 import { noop } from '../utils/promises.js';
 import { describeValue } from '../utils/text.js';
@@ -84,6 +87,8 @@ export class Creator<T extends object> {
       ...(key === undefined ? {} : { key }),
       signal: controller.signal,
       invalidate: (cause?: unknown) => destroyer.reportDeath(entry, cause),
+      retire: (scope: RetireScope = 'object') =>
+        void (scope === 'all' ? this.engine.clear(key, true) : destroyer.retire(entry, 'invalid')),
     };
     const creation = Promise.resolve(factory.create(context as KeyedCreateContext));
     return this.limit.race('create', creation, (error) => {

@@ -3,7 +3,7 @@ import { CallSite } from '../utils/call-site.js';
 import { detached } from '../utils/detached.js';
 import { describePool } from '../utils/text.js';
 import { ThrottledLog } from '../utils/throttled-log.js';
-import { describeHolder } from './borrow-errors.js';
+import { describeHolder } from '../errors/describe-holders.js';
 import type { Counters } from './counters.js';
 import type { Partition } from './partition.js';
 import type { PoolEngine } from './pool-engine.js';

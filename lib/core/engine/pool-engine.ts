@@ -4,6 +4,14 @@ import type {
   ResolvedPoolConfig,
 } from '../config/resolved-config.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
+import { limitsOf } from '../config/resolve-config.js';
+import { orInfinity } from '../config/value-types.js';
+import type {
+  InternalBorrowOptions,
+  InternalLease,
+  PoolInternals,
+} from '../interfaces/pool-internals.interface.js';
+import type { PoolLease } from './pool-lease.js';
 import { detached } from '../utils/detached.js';
 import { closedError } from './borrow-errors.js';
 import { Closer } from './closer.js';
@@ -30,7 +38,7 @@ export type EngineConfig = ResolvedPoolConfig | ResolvedKeyedPoolConfig;
  * The one mechanism behind plain and keyed pools. Hooks and listeners may call back into the pool, so
  * each part brings the books up to date before it calls one.
  */
-export class PoolEngine<T extends object> {
+export class PoolEngine<T extends object> implements PoolInternals<T> {
   closed = false;
   readonly events = new PoolEmitter();
   readonly inventory: Inventory<T>;
@@ -70,6 +78,47 @@ export class PoolEngine<T extends object> {
 
   get isKeyed(): boolean {
     return 'perKey' in this.config;
+  }
+
+  get isClosed() {
+    return this.closed;
+  }
+  get abandonedConfig() {
+    return this.leaks.config;
+  }
+  borrow(key: string | undefined, options?: InternalBorrowOptions) {
+    return this.lender.borrow(key, options);
+  }
+  leases() {
+    return this.holders.leases();
+  }
+  revokeAtShutdown(lease: InternalLease<T>) {
+    this.leaks.revokeAtShutdown(lease as PoolLease<T>);
+  }
+  capsOf(key: string | undefined) {
+    return { total: this.inventory.maxTotal, key: orInfinity(limitsOf(this.config, key).maxTotal) };
+  }
+  stats(key?: string) {
+    return this.inventory.stats(key);
+  }
+  busiest(limit: number) {
+    const keys = [...this.inventory.partitions.values()].flatMap(
+      ({ key, counters: { numActive, numWaiters } }) =>
+        key === undefined ? [] : [{ name: key, numActive, numWaiters }],
+    );
+    keys.sort((a, b) => b.numActive + b.numWaiters - a.numActive - a.numWaiters);
+    return { keys: keys.slice(0, limit), groups: [] };
+  }
+  async probe(key?: string) {
+    if (this.closed) return 'POOL_CLOSED' as const;
+    if (!this.isKeyed || key !== undefined) return this.prober.probe(key);
+    return this.prober.isStalled() ? ('POOL_EXHAUSTED' as const) : undefined;
+  }
+  isSaturated(key?: string) {
+    return this.prober.isSaturated(key);
+  }
+  allowDuplicate(object: T) {
+    this.creator.forget(object);
   }
 
   async evict(): Promise<void> {

@@ -44,6 +44,24 @@ export class PoolLease<T extends object> implements Lease<T> {
     return this.tracksUse ? this.handle.proxy : this.#entry.object;
   }
 
+  get object(): T {
+    return this.#entry.object;
+  }
+
+  destroyOnReturn(): void {
+    if (this.isOpen) this.#entry.doom ??= 'invalid';
+  }
+
+  reportError(error: unknown): void {
+    if (this.#engine.factory.retireOn?.(error, this.object)) this.destroyOnReturn();
+  }
+
+  onRevoked(listener: (reason: Error) => void): void {
+    const { signal } = this;
+    if (signal.aborted) listener(signal.reason as Error);
+    else signal.addEventListener('abort', () => listener(signal.reason as Error));
+  }
+
   get handle(): LeaseHandle<T> {
     return (this.#handle ??= new LeaseHandle(this, this.#entry.object, this.#engine.factory));
   }

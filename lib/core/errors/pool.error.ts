@@ -2,13 +2,15 @@ export type PoolErrorCode =
   | 'POOL_TIMEOUT'
   | 'POOL_EXHAUSTED'
   | 'POOL_QUEUE_FULL'
+  | 'POOL_OVERLOADED'
   | 'POOL_CREATE_FAILED'
   | 'POOL_CLOSED'
   | 'POOL_CONFIG_INVALID'
   | 'POOL_NOT_FOUND'
   | 'POOL_KEY_REQUIRED'
   | 'LEASE_ENDED'
-  | 'NO_POOL_SCOPE';
+  | 'NO_POOL_SCOPE'
+  | 'TRANSACTION_ABORTED';
 
 /** Every error that this package raises. Tell them apart by `code`, not by message. */
 export class PoolError extends Error {

@@ -17,6 +17,8 @@ interface HandleLease {
   invalidateAfter(closing: unknown): Promise<void>;
 }
 
+export type Send = (args: unknown[]) => unknown;
+
 type Method = (...args: unknown[]) => unknown;
 
 /** A subclass may be lazy, as query builders are, and then watching it would run it. */
@@ -33,6 +35,8 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   pendingWork: { holdUntil(work: Promise<unknown>): void } | undefined = undefined;
   /** Throws to refuse a method call. */
   beforeCall: (() => void) | undefined = undefined;
+  /** Decides when and whether each method call reaches the object. `send` makes the call. */
+  aroundCall: ((name: PropertyKey, args: unknown[], send: Send) => unknown) | undefined = undefined;
   private listeners: AddedListeners | undefined = undefined;
 
   constructor(
@@ -131,7 +135,9 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     if (lease.tracksUse) lease.recordUse();
     if (this.hooks.closeMethods?.includes(name as keyof T)) return this.close(method, args);
 
-    const result = Reflect.apply(method, this.object, args);
+    const result = this.aroundCall
+      ? this.aroundCall(name, args, (given) => Reflect.apply(method, this.object, given))
+      : Reflect.apply(method, this.object, args);
     if (ADDS_LISTENER.has(name))
       (this.listeners ??= new AddedListeners(this.object)).record(name, args);
     if (result === this.object) return this.proxy;

@@ -1,4 +1,4 @@
-import type { Duration } from '../config/value-types.js';
+import type { Count, Duration } from '../config/value-types.js';
 
 export interface BorrowOptions {
   /** Withdraws the borrow while it waits. It then rejects with the signal's reason. */
@@ -7,6 +7,10 @@ export interface BorrowOptions {
   maxWaitMillis?: Duration;
   /** Names the borrower in errors, leak reports and `holders()`. */
   holder?: string;
+  /** A whole number. A higher one is served first, and refused last. Default: 0. */
+  priority?: Count;
+  /** Within a priority, the group that holds the fewest objects is served first. */
+  group?: string;
 }
 
 /** One borrower's right to one object. Once it has ended, its methods do nothing. */

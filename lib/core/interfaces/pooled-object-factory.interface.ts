@@ -15,11 +15,16 @@ import type { GenericObjectPoolConfig } from '../config/generic-object-pool.conf
 export type DestroyReason =
   'abandoned' | 'cleared' | 'closed' | 'evicted' | 'expired' | 'invalid' | 'surplus';
 
+/** One object, or it and every other of its key that was made before now. */
+export type RetireScope = 'object' | 'all';
+
 export interface CreateContext {
   /** Aborts if the create outlives `createTimeoutMillis` or the pool closes. Never aborts later. */
   readonly signal: AbortSignal;
   /** Reports that the object has died, whether idle or lent. Safe to call at any time, repeatedly. */
   readonly invalidate: (cause?: unknown) => void;
+  /** Reports that the object must not be lent again. Unlike with `invalidate`, a holder carries on. */
+  readonly retire: (scope?: RetireScope) => void;
 }
 
 export interface KeyedCreateContext extends CreateContext {
@@ -39,6 +44,17 @@ export interface PooledObjectHooks<T extends object> {
   activate?(object: T): unknown;
   /** Resets the object after use. If it fails, the object is destroyed. */
   passivate?(object: T): unknown;
+  /**
+   * Tells whether an error that the object gave its holder means that it must not be lent again,
+   * whether or not the holder catches it. It hears of calls through a handle, and of failed `use()`s.
+   */
+  // oxlint-disable-next-line typescript/no-explicit-any -- as in a promise's catch()
+  retireOn?(error: any, object: T): RetireScope | false | undefined;
+  /**
+   * When the object last showed that it works, as a `performance.now()` time. With it,
+   * `validateAfterInactivityMillis` also counts the time that a holder left the object unused.
+   */
+  lastActiveAt?(object: T): number;
   /** The object's own ways to close. Calling one through a handle invalidates the lease. */
   closeMethods?: readonly (keyof T)[];
   /** Marks database connections, whose metrics get OpenTelemetry's `db.client.connection` names. */

@@ -1,4 +1,4 @@
-import type { PoolLease } from '../../core/engine/pool-lease.js';
+import type { InternalLease } from '../../core/interfaces/pool-internals.interface.js';
 import { lineUp } from '../../core/handle/take-turn.js';
 import { DONE, isThenable } from '../../core/utils/promises.js';
 import type { PoolLocator } from '../pool-locator.js';
@@ -70,8 +70,9 @@ export class CallRunner {
     const { call } = this;
     const { pool, key, use } = claim;
     refuseSelfDeadlock(claim, this.outer);
-    const keep = (lease: PoolLease<object>) => (claim.holding = new Holding(claim, lease, call));
-    const lease = pool.engine.lender.borrow(key, {
+    const keep = (lease: InternalLease<object>) =>
+      (claim.holding = new Holding(claim, lease, call));
+    const lease = pool.internals.borrow(key, {
       holder: this.holder(),
       maxWaitMillis: use.maxWaitMillis,
       onWait: (withdraw) => call.onCancel(withdraw),

@@ -1,4 +1,4 @@
-import type { PoolLease } from '../../core/engine/pool-lease.js';
+import type { InternalLease } from '../../core/interfaces/pool-internals.interface.js';
 import { DONE } from '../../core/utils/promises.js';
 import type { AnyPool } from '../pool-locator.js';
 import type { RequestScope } from '../request/request-scope.js';
@@ -28,7 +28,7 @@ export class Holding {
 
   constructor(
     { pool, key, use }: { pool: AnyPool; key: string | undefined; use: PoolUse },
-    readonly lease: PoolLease<object>,
+    readonly lease: InternalLease<object>,
     private readonly borrower: HoldingCall,
   ) {
     this.pool = pool;
@@ -97,7 +97,7 @@ export class Holding {
   revokeIfStreaming(): void {
     const { isRunning, request } = this.borrower;
     if (isRunning ? !request?.response?.isUnderWay : !this.streamers?.size) return;
-    this.pool.engine.leaks.revokeAtShutdown(this.lease);
+    this.pool.internals.revokeAtShutdown(this.lease);
     if (request?.response?.isUnderWay) request.response.cut();
   }
 
@@ -109,7 +109,7 @@ export class Holding {
 }
 
 export function revokeStreamingLeases(pool: AnyPool): void {
-  for (const { handle } of pool.engine.holders.leases()) {
+  for (const { handle } of pool.internals.leases()) {
     if (handle.pendingWork instanceof Holding) handle.pendingWork.revokeIfStreaming();
   }
 }

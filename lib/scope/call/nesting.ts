@@ -1,6 +1,4 @@
-import { limitsOf } from '../../core/config/resolve-config.js';
-import { orInfinity } from '../../core/config/value-types.js';
-import { listHolders } from '../../core/engine/borrow-errors.js';
+import { listHolders } from '../../core/errors/describe-holders.js';
 import { PoolError } from '../../core/index.js';
 import { describePool } from '../../core/utils/text.js';
 import { type AnyPool, type PoolLocator } from '../pool-locator.js';
@@ -19,7 +17,7 @@ export interface Claim {
 
 export function claimFor(use: PoolUse, locator: PoolLocator, outer: Scope, args: unknown[]): Claim {
   const pool = locator.get(use.name);
-  const key = pool.engine.isKeyed ? pool.checkKey(keyOf(use, pool, outer, args)) : undefined;
+  const key = pool.internals.isKeyed ? pool.checkKey(keyOf(use, pool, outer, args)) : undefined;
   return { use, pool, key, holding: use.isolated ? undefined : joinable(outer, pool, key) };
 }
 
@@ -41,10 +39,9 @@ function joinable(outer: Scope, pool: AnyPool, key: string | undefined): Holding
 export function refuseSelfDeadlock({ pool, key }: Claim, outer: Scope): void {
   if (outer.holdings.length === 0) return;
   const own = outer.holdings.filter((holding) => holding.pool === pool && holding.lease.isOpen);
-  const { config, inventory } = pool.engine;
+  const caps = pool.internals.capsOf(key);
   const ofKey = own.filter((holding) => holding.key === key);
-  const keyLimit = orInfinity(limitsOf(config, key).maxTotal);
-  if (own.length < inventory.maxTotal && ofKey.length < keyLimit) return;
+  if (own.length < caps.total && ofKey.length < caps.key) return;
   const holders = own.map(({ lease }) => lease.describe(performance.now()));
   throw new PoolError(
     'POOL_EXHAUSTED',

@@ -10,6 +10,7 @@ const UNAVAILABLE_CODES: ReadonlySet<PoolErrorCode> = new Set([
   'POOL_TIMEOUT',
   'POOL_EXHAUSTED',
   'POOL_QUEUE_FULL',
+  'POOL_OVERLOADED',
   'POOL_CREATE_FAILED',
   'POOL_CLOSED',
 ]);

@@ -99,7 +99,7 @@ export class Simulation {
     },
     probe: (pick) => {
       this.ledger.additions++;
-      void this.pool.engine.prober.probe(...this.keyArgument(pick));
+      void this.pool.internals.probe(...this.keyArgument(pick));
     },
     toggleOutage: () => (this.factory.isDown = !this.factory.isDown),
     close: (pick) => this.close(choose([100, 0, 30], pick)!),

@@ -75,6 +75,8 @@ export function completeFactory<T extends object>(
     validate: factory.validate?.bind(factory),
     activate: factory.activate?.bind(factory),
     passivate: factory.passivate?.bind(factory),
+    retireOn: factory.retireOn?.bind(factory),
+    lastActiveAt: factory.lastActiveAt?.bind(factory),
     closeMethods,
     database: factory.database,
   };

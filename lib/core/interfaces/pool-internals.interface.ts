@@ -1,0 +1,70 @@
+import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config.js';
+import type { PoolErrorCode } from '../errors/pool.error.js';
+import type { LeaseHandle } from '../handle/lease-handle.js';
+import type { BorrowOptions, Lease } from './lease.interface.js';
+import type { LeaseHolder, PoolStats } from './pool-stats.interface.js';
+import type { KeyedPooledObjectFactory } from './pooled-object-factory.interface.js';
+
+export interface InternalBorrowOptions extends BorrowOptions {
+  /** Is handed a way to withdraw a borrow that has to wait. Unlike a signal, it is free until then. */
+  onWait?(withdraw: (reason: unknown) => void): void;
+}
+
+/** A lease, as this package's other layers see it. */
+export interface InternalLease<T extends object> extends Lease<T> {
+  readonly isOpen: boolean;
+  readonly tracksUse: boolean;
+  readonly holder: string | undefined;
+  /** The object itself, whatever has become of the lease. */
+  readonly object: T;
+  readonly handle: LeaseHandle<T>;
+  /** Throws `LEASE_ENDED` once the lease has ended. */
+  assertOpen(): void;
+  describe(now: number): LeaseHolder;
+  /** Counts as use, and with `logAbandoned` records where. */
+  recordUse(): void;
+  /** Asks the factory's `retireOn` about an error that the object gave this holder. */
+  reportError(error: unknown): void;
+  /** Has the object destroyed in place of being lent again. The holder carries on. */
+  destroyOnReturn(): void;
+  /** Calls `listener` if the pool takes the object away. Cheaper than `signal`. */
+  onRevoked(listener: (reason: Error) => void): void;
+}
+
+/** How much of a pool one key or one group is using. */
+export interface Load {
+  name: string;
+  numActive: number;
+  numWaiters: number;
+}
+
+/** All that the layers above `core` may ask of a pool, beyond its public methods. */
+export interface PoolInternals<T extends object> {
+  readonly isKeyed: boolean;
+  readonly isClosed: boolean;
+  readonly factory: KeyedPooledObjectFactory<T>;
+  readonly abandonedConfig: ResolvedAbandonedConfig;
+  /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
+  borrow(
+    key: string | undefined,
+    options?: InternalBorrowOptions,
+  ): InternalLease<T> | Promise<InternalLease<T>>;
+  /** The open leases, longest held first. */
+  leases(): InternalLease<T>[];
+  revokeAtShutdown(lease: InternalLease<T>): void;
+  /** The most objects that the whole pool, and that one key, may have. `Infinity` for no limit. */
+  capsOf(key: string | undefined): { total: number; key: number };
+  /** The whole pool's figures, or one key's. */
+  stats(key?: string): PoolStats;
+  /** The keys and the groups with the most leases and waiters, busiest first. */
+  busiest(limit: number): { keys: Load[]; groups: Load[] };
+  /**
+   * Resolves to what would stop the pool from serving, if anything, without borrowing or queueing.
+   * For a keyed pool and no key, only the counts are judged.
+   */
+  probe(key?: string): Promise<PoolErrorCode | undefined>;
+  /** Whether there is neither an idle object nor room for a new one. */
+  isSaturated(key?: string): boolean;
+  /** Lets the factory hand out this object again while the pool still has it, as a test's fake. */
+  allowDuplicate(object: T): void;
+}
