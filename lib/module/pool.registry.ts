@@ -16,7 +16,7 @@ import {
   nestLogWriter,
   warnIfNothingIsReclaimed,
 } from './pool-log.js';
-import { type AppSettings, readPoolSwitches } from './read-options.js';
+import { type AppSettings, readOwnSettings } from './read-options.js';
 
 type Pool = GenericObjectPool<object> | GenericKeyedObjectPool<object>;
 
@@ -39,11 +39,11 @@ export class PoolRegistry implements PoolLocator {
   /** `factory` is what `settings.factory` became, or what a test has put in its place. */
   add(name: string, settings: PoolSettings, factory: AnyPoolFactory): AnyPool {
     const faults = this.#pools.has(name) ? ['Another pool in this app has the same name'] : [];
-    const switches = readPoolSwitches(settings, faults);
-    const keyed = switches.keyed ?? (needsKey(factory) || needsKey(settings?.factory));
+    const own = readOwnSettings(settings, faults);
+    const keyed = own.keyed ?? (needsKey(factory) || needsKey(settings?.factory));
     let pool: Pool | undefined;
     try {
-      pool = this.build(name, settings ?? {}, factory, keyed);
+      pool = this.build(name, { ...settings, budget: own.budget }, factory, keyed);
     } catch (error) {
       if (!(error instanceof PoolConfigError)) throw error;
       faults.push(...error.faults);
@@ -55,7 +55,7 @@ export class PoolRegistry implements PoolLocator {
     }
     logBackgroundErrors(pool);
     warnIfNothingIsReclaimed(pool, settings.abandoned);
-    this.#pools.set(name, { pool, failFast: switches.failFast ?? true });
+    this.#pools.set(name, { pool, failFast: own.failFast ?? true });
     return pool;
   }
 
@@ -109,13 +109,14 @@ export class PoolRegistry implements PoolLocator {
     const { config, keyedConfig, abandoned: shared } = this.#defaults ?? {};
     const abandoned = Object.assign({}, shared, { logWriter: shared?.logWriter ?? nestLogWriter });
     const rest = [settings.config, settings.abandoned] as const;
+    const context = { name, budget: settings.budget };
     return keyed
       ? new GenericKeyedObjectPool(factory as KeyedPooledObjectFactory<object>, ...rest, {
-          name,
+          ...context,
           defaults: { config: keyedConfig, abandoned },
         })
       : new GenericObjectPool(factory as PooledObjectFactory<object>, ...rest, {
-          name,
+          ...context,
           defaults: { config, abandoned },
         });
   }

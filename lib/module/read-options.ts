@@ -23,6 +23,11 @@ import type { AsyncPoolDefinition, PoolSettings } from './interfaces/pool-defini
 import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
 
 const list = matching('an array', Array.isArray);
+const budget = matching(
+  'a PoolBudget, such as redisBudget() returns',
+  // An array has a join() too.
+  (value) => !Array.isArray(value) && typeof (value as PoolSettings['budget'])?.join === 'function',
+);
 const types = (table: Record<string, ValueType>) => new Map(Object.entries(table));
 
 const MODULE_OPTIONS = types({ defaults: record, pools: list, shutdownTimeoutMillis: waitLimit });
@@ -40,6 +45,7 @@ const POOL_SETTINGS = types({
   abandoned: anything,
   keyed: flag,
   failFast: flag,
+  budget,
 });
 const ASYNC_DEFINITION = types({ name: string, imports: list, inject: list, useFactory: callback });
 
@@ -59,8 +65,14 @@ export function readModuleOptions(options: PoolModuleOptions | undefined): AppSe
   });
 }
 
-export function readPoolSwitches(settings: PoolSettings, faults: string[]) {
-  return readSettings(POOL_SETTINGS, settings, faults) as { keyed?: boolean; failFast?: boolean };
+/** The settings that the module acts on. The pool checks the rest. */
+export interface OwnSettings extends Pick<PoolSettings, 'budget'> {
+  keyed?: boolean;
+  failFast?: boolean;
+}
+
+export function readOwnSettings(settings: PoolSettings, faults: string[]): OwnSettings {
+  return readSettings(POOL_SETTINGS, settings, faults);
 }
 
 export function checkAsyncDefinition(name: string, definition: AsyncPoolDefinition): void {

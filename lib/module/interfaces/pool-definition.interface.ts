@@ -6,6 +6,7 @@ import type {
   GenericObjectPoolConfig,
   KeyedPooledObjectFactory,
 } from '../../core/index.js';
+import type { PoolBudget } from '../../core/interfaces/pool-budget.interface.js';
 
 /** A plain or a keyed factory. Not their union, which would leave an inline `create` untyped. */
 // oxlint-disable-next-line typescript/no-explicit-any -- one list holds the pools of many types
@@ -24,6 +25,8 @@ export interface PoolSettings {
   keyed?: Flag;
   /** Stop start-up if the first objects cannot be made. Default: `true`. */
   failFast?: Flag;
+  /** A cap that this pool shares with others, such as `redisBudget()` for an app's replicas. */
+  budget?: PoolBudget;
 }
 
 export interface PoolDefinition extends PoolSettings {
