@@ -1,22 +1,38 @@
-import { Logger } from '@nestjs/common';
 import type { AbandonedConfig, LogWriter } from '../core/index.js';
 import { describeError, describePool } from '../core/utils/text.js';
-import { ThrottledLog } from '../core/utils/throttled-log.js';
 import type { AnyPool } from '../scope/pool-locator.js';
+import { type LogFields, PoolLogger, writeLog } from '../scope/pool-logger.js';
 
-export const logger = new Logger('PoolModule');
+export { logger } from '../scope/pool-logger.js';
 
-export const nestLogWriter: LogWriter = { write: (text) => logger.warn(text.trimEnd()) };
+const HOOK_CODES = {
+  create: 'CREATE_FAILED',
+  destroy: 'DESTROY_FAILED',
+  validate: 'VALIDATE_FAILED',
+  activate: 'ACTIVATE_FAILED',
+  passivate: 'PASSIVATE_FAILED',
+} as Record<string, string | undefined>;
+
+/** The pool has throttled these already. */
+export const nestLogWriter: LogWriter = {
+  write: (text: string, fields?: LogFields) =>
+    writeLog('warn', fields ?? { pool: undefined, code: 'LEASE_REPORT' }, text.trimEnd()),
+};
 
 /** No caller hears of a hook that fails in the background, or of a listener that throws. */
 export function logBackgroundErrors(pool: AnyPool): void {
-  const log = new ThrottledLog((text) => logger.warn(text));
+  const log = new PoolLogger();
+  const { name } = pool;
   pool.on('factoryError', ({ key, hook, error }) =>
-    log.write(() => `${describePool(pool.name, key)}: ${hook} failed: ${describeError(error)}`),
+    log.warn(
+      { pool: name, code: HOOK_CODES[hook] ?? 'HOOK_FAILED', key },
+      () => `${describePool(name, key)}: ${hook} failed: ${describeError(error)}`,
+    ),
   );
   pool.on('listenerError', ({ event, error }) =>
-    log.write(
-      () => `${describePool(pool.name)}: a ${event} listener failed: ${describeError(error)}`,
+    log.warn(
+      { pool: name, code: 'LISTENER_FAILED' },
+      () => `${describePool(name)}: a ${event} listener failed: ${describeError(error)}`,
     ),
   );
 }
@@ -29,7 +45,9 @@ export function warnIfNothingIsReclaimed(
   const { removeAbandonedOnBorrow, removeAbandonedOnMaintenance } = pool.internals.abandonedConfig;
   if (!own?.removeAbandonedTimeout || removeAbandonedOnBorrow || removeAbandonedOnMaintenance)
     return;
-  logger.warn(
+  writeLog(
+    'warn',
+    { pool: pool.name, code: 'SETTING_IGNORED' },
     `${describePool(pool.name)} has a removeAbandonedTimeout, but reclaims nothing without ` +
       'removeAbandonedOnBorrow or removeAbandonedOnMaintenance.',
   );

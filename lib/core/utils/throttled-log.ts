@@ -7,10 +7,16 @@ export class ThrottledLog {
   private written = 0;
   private suppressed = 0;
 
-  constructor(private readonly sink: (text: string) => void) {}
+  constructor(private readonly sink?: (text: string) => void) {}
 
   /** `compose` is not called for a message that is suppressed. */
   write(compose: () => string): void {
+    const text = this.admit(compose);
+    if (text !== undefined) this.sink?.(text);
+  }
+
+  /** The text to write, or `undefined` if it is suppressed. */
+  admit(compose: () => string): string | undefined {
     const now = performance.now();
     if (now >= this.windowEndsAt) {
       this.windowEndsAt = now + WINDOW_MILLIS;
@@ -18,11 +24,11 @@ export class ThrottledLog {
     }
     if (this.written === BURST) {
       this.suppressed++;
-      return;
+      return undefined;
     }
     const before = this.suppressed ? `\n(${this.suppressed} earlier messages were suppressed)` : '';
     const after = ++this.written === BURST ? '\n(More are suppressed for up to a minute)' : '';
     this.suppressed = 0;
-    this.sink(compose() + before + after);
+    return compose() + before + after;
   }
 }
