@@ -78,6 +78,8 @@ export function completeFactory<T extends object>(
     retireOn: factory.retireOn?.bind(factory),
     lastActiveAt: factory.lastActiveAt?.bind(factory),
     closeMethods,
+    promiseMethods: factory.promiseMethods,
+    callbackMethods: factory.callbackMethods,
     database: factory.database,
   };
 }

@@ -53,6 +53,11 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     return this.object;
   }
 
+  /** Called once, as the lease ends. Returns `false` if the object must not be lent again. */
+  end(): boolean {
+    return this.removeListeners();
+  }
+
   /** Returns `false` if the object refused to let go of one. */
   removeListeners(): boolean {
     try {

@@ -18,6 +18,10 @@ export type DestroyReason =
 /** One object, or it and every other of its key that was made before now. */
 export type RetireScope = 'object' | 'all';
 
+/** Some of an object's methods: their names, or a test of one call. */
+export type MethodList<T> =
+  readonly (keyof T)[] | ((name: PropertyKey, args: readonly unknown[]) => boolean);
+
 export interface CreateContext {
   /** Aborts if the create outlives `createTimeoutMillis` or the pool closes. Never aborts later. */
   readonly signal: AbortSignal;
@@ -57,6 +61,16 @@ export interface PooledObjectHooks<T extends object> {
   lastActiveAt?(object: T): number;
   /** The object's own ways to close. Calling one through a handle invalidates the lease. */
   closeMethods?: readonly (keyof T)[];
+  /**
+   * The methods that return a promise, which reject in place of throwing once the lease has ended.
+   * Without this list the pool goes by `async` and by what each method has returned before.
+   */
+  promiseMethods?: MethodList<T>;
+  /**
+   * The methods whose last argument, if it is a function, is an error-first callback. Such a call
+   * holds the lease until it calls back. Without this list the pool has to guess; `[]` says none.
+   */
+  callbackMethods?: MethodList<T>;
   /** Marks database connections, whose metrics get OpenTelemetry's `db.client.connection` names. */
   database?: boolean;
 }
