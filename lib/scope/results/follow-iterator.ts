@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { noop } from '../../core/utils/promises.js';
 import type { PooledCall } from '../call/pooled-call.js';
-import { lingerOn } from './linger-on.js';
+import { holdUntilRead } from './hold-for-result.js';
 
 type Step = Promise<IteratorResult<unknown>>;
 
@@ -15,7 +15,7 @@ export class FollowedIterator implements AsyncIterableIterator<unknown>, AsyncDi
     private readonly call: PooledCall,
     private readonly source: AsyncIterator<unknown>,
   ) {
-    lingerOn(call, this, {
+    holdUntilRead(call, this, {
       isUnread: () => !this.wasRead,
       stop: (error) => {
         this.revocation = error;

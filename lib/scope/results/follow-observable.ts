@@ -1,7 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Observable, type Subscriber, takeWhile, type TeardownLogic, throwError } from 'rxjs';
 import type { PooledCall } from '../call/pooled-call.js';
-import { lingerOn, lingerUntilEnded } from './linger-on.js';
+import { holdUntilRead, holdUntilEnded } from './hold-for-result.js';
 
 /**
  * Holds until the first subscription to `source` ends. That leaves a later one nothing to work with,
@@ -20,7 +20,7 @@ export function followObservable(
     substitute = again;
     return relay(call, source, subscriber, context);
   });
-  lingerOn(call, followed, {
+  holdUntilRead(call, followed, {
     isUnread: () => !substitute,
     stop(error) {
       substitute = error === undefined ? again : throwError(() => error);
@@ -37,7 +37,7 @@ function relay(
   context: AsyncResource,
 ): TeardownLogic {
   let isRevoked = false;
-  lingerUntilEnded(call, (error) => {
+  holdUntilEnded(call, (error) => {
     if (error === undefined) return;
     isRevoked = true;
     subscriber.error(error);

@@ -31,7 +31,7 @@ function streamOf(result: object): object | null {
     : result;
 }
 
-/** Has the call linger if its result works on after the method. Returns what the caller gets. */
+/** Keeps the leases for a result that works on after the method. Returns what the caller gets. */
 export function followResult(
   call: PooledCall,
   result: unknown,

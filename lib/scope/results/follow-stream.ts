@@ -3,7 +3,7 @@ import { finished, type Readable } from 'node:stream';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
 import { noop } from '../../core/utils/promises.js';
 import type { PooledCall } from '../call/pooled-call.js';
-import { lingerOn } from './linger-on.js';
+import { holdUntilRead } from './hold-for-result.js';
 
 function endWith(call: PooledCall, stream: Readable | ReadableStream): void {
   finished(stream as Readable, { writable: false }, (error) => {
@@ -31,7 +31,7 @@ export function followStream(call: PooledCall, stream: Readable): void {
   watchChunks(stream, () => call.touch());
   closeWithReaders(stream);
   endWith(call, stream);
-  lingerOn(call, stream, {
+  holdUntilRead(call, stream, {
     isUnread: () => stream.readableFlowing === null && !stream.readableDidRead,
     stop: (error) => stream.destroy(error as Error | undefined),
   });
@@ -40,7 +40,7 @@ export function followStream(call: PooledCall, stream: Readable): void {
 /** Only its reader can cancel a web stream that is being read. */
 export function followWebStream(call: PooledCall, stream: ReadableStream): void {
   endWith(call, stream);
-  lingerOn(call, stream, {
+  holdUntilRead(call, stream, {
     isUnread: () => !stream.locked,
     stop: (error) => void stream.cancel(error).catch(noop),
   });

@@ -1,7 +1,7 @@
 import { PoolError } from '../../core/index.js';
 import type { PooledCall } from '../call/pooled-call.js';
 
-/** A call's grip on its result. */
+/** What a call can do with its result. */
 interface Control {
   isUnread(): boolean;
   /** Must lead to the call's end. With an `error`, a reader must not take that for the result's. */
@@ -25,10 +25,12 @@ function neglectedError({ claims }: PooledCall): PoolError {
  * Keeps the call's holds for a result that is yet to be read. The call refers to it weakly, so that a
  * result that its caller drops is collected, which ends the call.
  */
-export function lingerOn(call: PooledCall, result: object, control: Control): void {
+export function holdUntilRead(call: PooledCall, result: object, control: Control): void {
   const reference = new WeakRef(control);
   controls.set(result, [...(controls.get(result) ?? []), control]);
   dropped.register(result, call, call);
+  // The registry holds the call, whose request may lead back to the result and so keep all three.
+  void call.ended().then(() => dropped.unregister(call));
   call.linger((error) => reference.deref()?.stop(error));
   call.whenNeglected(() => {
     if (reference.deref()?.isUnread()) reference.deref()!.stop(neglectedError(call));
@@ -36,7 +38,7 @@ export function lingerOn(call: PooledCall, result: object, control: Control): vo
 }
 
 /** Keeps the call's holds for work that goes on even if the result is dropped. */
-export function lingerUntilEnded(call: PooledCall, stop: Control['stop']): void {
+export function holdUntilEnded(call: PooledCall, stop: Control['stop']): void {
   dropped.unregister(call);
   call.linger(stop);
 }
