@@ -1,0 +1,14 @@
+/** Gives each borrower the session that it wants, such as a tenant's settings. */
+export interface SessionHooks<T extends object, Wanted = unknown> {
+  /** Runs in the borrower's context, at every loan and whenever a call would join one. */
+  wanted(): Wanted;
+  /** A call joins a lease or a transaction only if it wants the same session. */
+  same(one: Wanted, other: Wanted): boolean;
+  /** Runs before the borrower gets the object. If it fails, the object is destroyed. */
+  apply(object: T, wanted: Wanted): Promise<unknown> | undefined;
+  /**
+   * For settings that must not outlast a transaction: the statement to send after each `BEGIN`. A
+   * statement outside any transaction is then given one of its own.
+   */
+  afterBegin?(wanted: Wanted): { text: string; values: unknown[] } | undefined;
+}
