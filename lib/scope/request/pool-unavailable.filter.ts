@@ -1,7 +1,6 @@
 import { type ArgumentsHost, Catch } from '@nestjs/common';
 import { BaseExceptionFilter } from '@nestjs/core';
 import { throwError } from 'rxjs';
-import type { PoolError } from '../../core/index.js';
 import { isUnavailable, UnavailableReporter } from './unavailable.js';
 
 /** Nest picks a filter with `instanceof`, and the other pool errors are not this filter's. */
@@ -16,13 +15,13 @@ class Unavailable {
 export class PoolUnavailableFilter extends BaseExceptionFilter {
   private readonly reporter = new UnavailableReporter();
 
-  override catch(error: PoolError, host: ArgumentsHost): unknown {
+  override catch(error: Error, host: ArgumentsHost): unknown {
     const exception = this.reporter.report(error, host);
     switch (host.getType<string>()) {
       case 'http':
         return super.catch(exception, host);
       case 'rpc':
-        return throwError(() => ({ status: 'error', message: error.code }));
+        return throwError(() => ({ status: 'error', message: exception.message }));
       default:
         throw exception;
     }

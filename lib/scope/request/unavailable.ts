@@ -1,33 +1,25 @@
 import type { ServerResponse } from 'node:http';
-import { type ArgumentsHost, Logger, ServiceUnavailableException } from '@nestjs/common';
-import { PoolError, type PoolErrorCode } from '../../core/index.js';
-import { ThrottledLog } from '../../core/utils/throttled-log.js';
+import { type ArgumentsHost, ServiceUnavailableException } from '@nestjs/common';
+import { PoolLogger } from '../pool-logger.js';
+import { findRefusal } from './find-refusal.js';
 import { rawOf } from './http-response.js';
 
 const RETRY_AFTER_SECONDS = '1';
 
-const UNAVAILABLE_CODES: ReadonlySet<PoolErrorCode> = new Set([
-  'POOL_TIMEOUT',
-  'POOL_EXHAUSTED',
-  'POOL_QUEUE_FULL',
-  'POOL_OVERLOADED',
-  'POOL_CREATE_FAILED',
-  'POOL_CLOSED',
-]);
-
-/** Whether a pool could not serve, through no fault of the caller's. */
-export function isUnavailable(error: unknown): error is PoolError {
-  return error instanceof PoolError && UNAVAILABLE_CODES.has(error.code);
+/** Whether a pool could not serve, through no fault of the caller's. An ORM may have wrapped it. */
+export function isUnavailable(error: unknown): error is Error {
+  return findRefusal(error) !== undefined;
 }
 
 /** Tells the client the code, and the log the rest. */
 export class UnavailableReporter {
-  private readonly logger = new Logger('PoolModule');
-  private readonly log = new ThrottledLog((text) => this.logger.error(text));
+  private readonly log = new PoolLogger();
 
-  report(error: PoolError, host?: ArgumentsHost): ServiceUnavailableException {
-    const { code } = error;
-    this.log.write(() => `${code}: ${error.message}`);
+  /** `error` must pass `isUnavailable`. */
+  report(error: Error, host?: ArgumentsHost): ServiceUnavailableException {
+    // The refusal's own message, as a wrapper's may hold the statement and its values.
+    const { code, message, pool, holder } = findRefusal(error)!;
+    this.log.error({ pool, code, holder }, () => `${code}: ${message}`);
     if (host?.getType() === 'http') {
       const response = rawOf(host.getArgByIndex<ServerResponse>(1));
       if (!response.headersSent) response.setHeader('Retry-After', RETRY_AFTER_SECONDS);

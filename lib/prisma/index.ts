@@ -1,0 +1,1 @@
+export { poolExtension, type PoolExtension } from './pool.extension.js';
