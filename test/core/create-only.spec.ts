@@ -1,8 +1,8 @@
-import { describe, expect, it, jest } from '@jest/globals';
+import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
 import { EventEmitter } from 'node:events';
-import { settle, useFakeClock } from './support/clock.js';
-import { failure, heard } from './support/fakes.js';
+import { advance, settle, useFakeClock } from './support/clock.js';
+import { failure, hang, heard, take } from './support/fakes.js';
 
 useFakeClock();
 
@@ -75,4 +75,102 @@ describe('a factory with only create()', () => {
     await (await pool.borrow()).invalidate();
     expect(errors).toMatchObject([{ hook: 'destroy', error: failure }]);
   });
+});
+
+describe("an object's graceful close", () => {
+  const reclaiming = { removeAbandonedOnMaintenance: true, removeAbandonedTimeout: '100ms' };
+
+  it.each([
+    ['hangs', () => ({ close: hang })],
+    ['returns with the object still open', () => Object.assign(new EventEmitter(), { close() {} })],
+  ])('is followed by its forceful one if it %s on reclaiming', async (_, make) => {
+    const object = Object.assign(make(), { destroy: jest.fn() });
+    const pool = new GenericObjectPool({ create: () => object }, {}, reclaiming);
+    await pool.borrow();
+    await advance(300);
+    expect(object.destroy).toHaveBeenCalledTimes(1);
+    expect(pool.stats().destroyedCount).toBe(1);
+  });
+
+  it.each([
+    ['is given time to flush', take(3000), 0],
+    ['is cut short within the time limit of a hook', hang, 1],
+  ])('%s on eviction', async (_, close, forced) => {
+    const object = { close, destroy: jest.fn() };
+    const pool = new GenericObjectPool({ create: () => object });
+    const errors = heard(pool, 'factoryError');
+    await pool.addObject();
+    void pool.clear();
+    await advance(6000);
+    expect([object.destroy.mock.calls.length, errors]).toEqual([forced, []]);
+  });
+});
+
+describe('a method that only has the name of a close method', () => {
+  class Files {
+    readonly log: unknown[] = [];
+    close(handle, callback) {
+      this.log.push(handle);
+      callback();
+    }
+    destroy(id) {
+      this.log.push(id);
+    }
+    end(callback) {
+      this.log.push('ended');
+      callback?.();
+    }
+  }
+
+  it('neither ends a lease nor is used to close the object', async () => {
+    const files = new Files();
+    const pool = new GenericObjectPool({ create: () => files }, {}, { useUsageTracking: true });
+    await pool.use((handle) => {
+      handle.close(1, () => {});
+      handle.destroy(2);
+    });
+    expect(pool.stats().numIdle).toBe(1);
+    await pool.close();
+    expect(files.log).toEqual([1, 2, 'ended']);
+  });
+
+  it('is used all the same if the factory names it', async () => {
+    const files = new Files();
+    const pool = new GenericObjectPool({ create: () => files, closeMethods: ['destroy'] });
+    await (await pool.borrow()).invalidate();
+    expect(files.log).toEqual([undefined]);
+  });
+});
+
+describe('objects that the pool cannot tell how to close', () => {
+  afterEach(() => void jest.restoreAllMocks());
+
+  async function warningsFor(factory) {
+    const warn = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    const pool = new GenericObjectPool(factory);
+    await pool.addObject();
+    await pool.addObject();
+    return warn.mock.calls.map(([message]) => message);
+  }
+
+  it.each([
+    ['shutdown()', { create: () => ({ shutdown() {} }) }],
+    ['close()', { create: () => ({ close: (handle, callback) => callback(handle) }) }],
+    ["none of the factory's closeMethods", { create: () => ({}), closeMethods: ['stop'] }],
+  ])('are reported once, as soon as one is made, when they have %s', async (sign, factory) => {
+    const warnings = await warningsFor(factory);
+    expect(warnings).toEqual([expect.stringContaining(`They have ${sign}`)]);
+    expect(warnings[0]).toContain('Give the factory a destroy(object)');
+  });
+
+  it.each([
+    [{ create: () => ({ parse() {} }) }],
+    [{ create: () => ({ shutdown() {} }), closeMethods: [] }],
+    [{ create: () => ({ shutdown() {} }), destroy() {} }],
+  ])(
+    'do not include those with nothing to close, or whose factory has said how',
+    async (factory) => {
+      expect(await warningsFor(factory)).toEqual([]);
+    },
+  );
 });

@@ -4,7 +4,7 @@ import { EventEmitter, once } from 'node:events';
 import { PassThrough } from 'node:stream';
 import { inspect } from 'node:util';
 import { advance, settle, useFakeClock } from './support/clock.js';
-import { take } from './support/fakes.js';
+import { heapUsed, take } from './support/fakes.js';
 
 useFakeClock();
 
@@ -61,6 +61,18 @@ describe('a handle', () => {
     expect([unwrap(handle) === raw, unwrap(raw) === raw]).toEqual([true, true]);
   });
 
+  it("gives the same method for each read, with the method's own properties", async () => {
+    class Query {}
+    const send = Object.assign((_text, _values) => {}, { limit: 3 });
+    const { handle } = await borrowHandle(() => ({ send, Query }));
+    expect([handle.send === handle.send, handle.send.length, handle.send.limit]).toEqual([
+      true,
+      2,
+      3,
+    ]);
+    expect(new handle.Query()).toBeInstanceOf(Query);
+  });
+
   it('passes on writes, and shows the keys of the object', async () => {
     const { handle, raw } = await borrowHandle(() => ({ a: 1 }) as Record<string, number>);
     handle.b = 2;
@@ -98,13 +110,13 @@ describe('a handle whose lease has ended', () => {
     const uses = [
       () => handle.query(),
       bound,
-      () => handle.end(),
       () => handle.queries,
       () => (handle.password = ''),
       () => unwrap(handle),
     ];
     for (const use of uses) expect(use).toThrow('Pool "default": the lease of "A" has ended');
-    expect([raw.queries, next.value.password]).toEqual([0, 'hunter2']);
+    await expect(handle.end()).rejects.toThrow('the lease of "A" has ended');
+    expect([raw.queries, raw.log, next.value.password]).toEqual([0, [], 'hunter2']);
   });
 
   it('can still be awaited and logged', async () => {
@@ -134,6 +146,49 @@ describe('listeners added through a handle', () => {
     expect(listener).not.toHaveBeenCalled();
   });
 
+  it('can be removed by their holder, whichever way they were added', async () => {
+    const { handle, raw } = await borrowHandle();
+    const listener = jest.fn();
+    handle.on('a', listener).once('b', listener);
+    expect(handle.listeners('a')).toEqual([listener]);
+    handle.off('a', listener).removeListener('b', listener);
+    expect(raw.eventNames()).toEqual([]);
+  });
+
+  it('are added to an EventTarget only once, as its own would be', async () => {
+    const { handle } = await borrowHandle(() => new EventTarget());
+    const listener = jest.fn();
+    handle.addEventListener('notice', listener);
+    handle.addEventListener('notice', listener);
+    handle.dispatchEvent(new Event('notice'));
+    handle.removeEventListener('notice', listener);
+    handle.dispatchEvent(new Event('notice'));
+    expect(listener).toHaveBeenCalledTimes(1);
+  });
+
+  it.each([
+    [
+      'once()',
+      () => new EventEmitter(),
+      (handle, listener) => handle.once('x', listener).emit('x'),
+    ],
+    [
+      '{ once: true }',
+      () => new EventTarget(),
+      (handle, listener) => {
+        handle.addEventListener('x', listener, { once: true });
+        handle.dispatchEvent(new Event('x'));
+      },
+    ],
+  ])('by %s are forgotten when they have fired', async (_, make, fire) => {
+    const { handle, lease } = await borrowHandle<object>(make);
+    const listener = new WeakRef(() => {});
+    fire(handle, listener.deref());
+    await heapUsed();
+    expect(listener.deref()).toBeUndefined();
+    await lease.release();
+  });
+
   it('are all that removeAllListeners() removes', async () => {
     const { handle, raw } = await borrowHandle();
     const factorys = jest.fn();
@@ -158,6 +213,89 @@ describe('listeners added through a handle', () => {
     raw.removeListener = () => {
       throw new Error('no');
     };
+    await lease.release();
+    expect(raw.log).toEqual(['destroyed']);
+  });
+});
+
+describe('what a holder assigns through a handle', () => {
+  async function nextHolderAfter(assign: (handle) => void, make = () => new Connection()) {
+    const { pool, lease, handle, raw } = await borrowHandle(make);
+    assign(handle);
+    await lease.release();
+    return { raw, next: (await pool.borrow()).value as any };
+  }
+
+  it.each([
+    [
+      'a method that it wrapped and put back',
+      (db) => {
+        const original = db.query;
+        db.query = (...args) => original.apply(db, args);
+        db.query();
+        db.query = original;
+      },
+    ],
+    [
+      'a method that it left wrapped',
+      (db) => {
+        const original = db.query.bind(db);
+        db.query = () => original();
+        db.query();
+      },
+    ],
+    ['a method that it blanked', (db) => (db.query().query = null)],
+    ['a spy', (db) => jest.spyOn(db, 'query') && db.query()],
+    [
+      'a getter',
+      (db) => Object.defineProperty(db.query(), 'query', { configurable: true, get: () => db.end }),
+    ],
+  ])("leaves the next holder the object's own method after %s", async (_, assign) => {
+    const { raw, next } = await nextHolderAfter(assign);
+    expect(next.query().queries).toBe(2);
+    expect(raw.query).toBe(Connection.prototype.query);
+  });
+
+  it('stays if it is plain data', async () => {
+    const { next } = await nextHolderAfter((db) => {
+      db.password = 'changed';
+      db.prepared = { byId: true };
+    });
+    expect([next.password, next.prepared]).toEqual(['changed', { byId: true }]);
+  });
+
+  it.each([
+    ['a function', (db) => () => db.query()],
+    ['an object that is built on the handle', (db) => ({ session: { client: db } })],
+  ])('is undone if it is %s, with the mark that said it was there', async (_, build) => {
+    const { next } = await nextHolderAfter((db) => {
+      db.helper = build(db);
+      db.isSetUp = true;
+      db.password = 'changed';
+    });
+    expect(['helper' in next, 'isSetUp' in next, next.password]).toEqual([false, false, 'changed']);
+  });
+
+  it("gives a setter the factory's own handler back", async () => {
+    class Socket extends Connection {
+      #handler: unknown = Math.abs;
+      get onmessage() {
+        return this.#handler;
+      }
+      set onmessage(handler) {
+        this.#handler = handler;
+      }
+    }
+    const { raw } = await nextHolderAfter(
+      (socket) => (socket.onmessage = () => {}),
+      () => new Socket(),
+    );
+    expect((raw as Socket).onmessage).toBe(Math.abs);
+  });
+
+  it('has the object destroyed if it cannot be undone', async () => {
+    const { lease, handle, raw } = await borrowHandle();
+    Object.defineProperty(handle, 'helper', { value: () => {} });
     await lease.release();
     expect(raw.log).toEqual(['destroyed']);
   });

@@ -1,37 +1,41 @@
 import type { EventEmitter } from 'node:events';
 import { describeFault } from '../config/setting.decorator.js';
-import { callback, matching } from '../config/value-types.js';
-import type { FactoryHook } from '../interfaces/pool-events.interface.js';
-import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
+import { callback, matching, type ValueType } from '../config/value-types.js';
+import type {
+  KeyedPooledObjectFactory,
+  MethodList,
+} from '../interfaces/pooled-object-factory.interface.js';
+import { describePool } from '../utils/text.js';
+import { USUAL_CLOSE_METHODS } from './close-methods.js';
+import { closeMethodsOf, closeObject, resourceMethodOf } from './close-object.js';
 
-const OPTIONAL_HOOKS = ['destroy', 'validate', 'activate', 'passivate'] as const;
-const CLOSE_METHODS = [
-  Symbol.asyncDispose,
-  Symbol.dispose,
-  'close',
-  'end',
-  'destroy',
-  'disconnect',
-  'terminate',
-  'quit',
-];
 const DEATH_EVENTS = ['error', 'close', 'end', 'exit'];
-const methodNames = matching('an array of method names', Array.isArray);
 
-export function checkFactory(
-  factory: Partial<Record<FactoryHook | 'closeMethods', unknown>> | undefined,
-  faults: string[],
-) {
-  if (!callback.parse(factory?.create))
+const methodList = matching(
+  'an array of method names, or a function',
+  (value) => Array.isArray(value) || typeof value === 'function',
+);
+const OPTIONAL_MEMBERS: Record<string, ValueType> = {
+  destroy: callback,
+  validate: callback,
+  activate: callback,
+  passivate: callback,
+  retireOn: callback,
+  lastActiveAt: callback,
+  closeMethods: matching('an array of method names', Array.isArray),
+  promiseMethods: methodList,
+  callbackMethods: methodList,
+};
+
+export function checkFactory(factory: object | undefined, faults: string[]): void {
+  const members = (factory ?? {}) as Record<string, unknown>;
+  if (!callback.parse(members.create))
     faults.push('The factory must be an object with a create() method');
-  for (const hook of OPTIONAL_HOOKS) {
-    const value = factory?.[hook];
-    if (value !== undefined && !callback.parse(value))
-      faults.push(describeFault(`factory.${hook}`, value, callback));
+  for (const [name, type] of Object.entries(OPTIONAL_MEMBERS)) {
+    const value = members[name] ?? undefined;
+    if (value !== undefined && !type.parse(value))
+      faults.push(describeFault(`factory.${name}`, value, type));
   }
-  const closeMethods = factory?.closeMethods ?? [];
-  if (!methodNames.parse(closeMethods))
-    faults.push(describeFault('factory.closeMethods', closeMethods, methodNames));
 }
 
 /** Not `instanceof`: ioredis, for one, mixes the methods in. */
@@ -40,33 +44,60 @@ function isEmitter(object: unknown): object is EventEmitter {
   return typeof on === 'function' && typeof emit === 'function';
 }
 
+/** Warns if the pool would leave the object open. Returns whether it did. */
+function warnIfUnclosable(object: object, names: readonly PropertyKey[], pool?: string): boolean {
+  if (names.length === 0 || closeMethodsOf(object, names).length > 0) return false;
+  const sign = resourceMethodOf(object);
+  const isGuess = names === USUAL_CLOSE_METHODS;
+  if (isGuess && !sign) return false;
+  const problem = isGuess
+    ? `They have ${String(sign)}(), but no method that plainly closes them`
+    : "They have none of the factory's closeMethods";
+  process.emitWarning(
+    `${pool === undefined ? 'A pool' : describePool(pool)} cannot tell how to close its objects. ` +
+      `${problem}, so they will be left open. Give the factory a destroy(object).`,
+    { code: 'POOL_DESTROY_MISSING' },
+  );
+  return true;
+}
+
 /** Makes `{ create }` a whole factory, whose objects are still closed and still missed when they die. */
 export function completeFactory<T extends object>(
   factory: KeyedPooledObjectFactory<T>,
+  poolName?: string,
 ): KeyedPooledObjectFactory<T> {
   if (factory.destroy) return factory;
-  const closeMethods = factory.closeMethods ?? (CLOSE_METHODS as (keyof T)[]);
+  const closeMethods = factory.closeMethods ?? (USUAL_CLOSE_METHODS as (keyof T)[]);
   const dead = new WeakSet<T>();
+  const deaths = new WeakMap<T, Promise<void>>();
+  const bindList = (list: MethodList<T> | undefined) =>
+    typeof list === 'function' ? list.bind(factory) : list;
+  let hasWarned = false;
   return {
+    // Carries over the members that are no hooks. A class's hooks are on its prototype, hence below.
+    ...factory,
     async create(context) {
       const object = await factory.create(context);
-      if (isEmitter(object)) {
+      // The pool refuses anything else, with a better message than a failure here would give.
+      if (Object(object) !== object) return object;
+      hasWarned ||= warnIfUnclosable(object, closeMethods, poolName);
+      if (!isEmitter(object)) return object;
+      const death = new Promise<void>((resolve) => {
         for (const event of DEATH_EVENTS) {
           object.on(event, (cause: unknown) => {
             dead.add(object);
+            resolve();
             context.invalidate(event === 'error' ? cause : undefined);
           });
         }
-      }
+      });
+      deaths.set(object, death);
       return object;
     },
-    async destroy(object) {
+    async destroy(object, reason) {
       const wasDead = dead.has(object);
-      const close = closeMethods
-        .map((name) => object[name])
-        .find((method) => typeof method === 'function');
       try {
-        if (close) await Reflect.apply(close as () => unknown, object, []);
+        await closeObject(object, closeMethodsOf(object, closeMethods), reason, deaths.get(object));
       } catch (error) {
         // Many objects complain of being closed twice.
         if (!wasDead) throw error;
@@ -78,8 +109,8 @@ export function completeFactory<T extends object>(
     retireOn: factory.retireOn?.bind(factory),
     lastActiveAt: factory.lastActiveAt?.bind(factory),
     closeMethods,
-    promiseMethods: factory.promiseMethods,
-    callbackMethods: factory.callbackMethods,
+    promiseMethods: bindList(factory.promiseMethods),
+    callbackMethods: bindList(factory.callbackMethods),
     database: factory.database,
   };
 }

@@ -1,39 +1,60 @@
-type Method = (...args: unknown[]) => unknown;
+import { AsyncResource } from 'node:async_hooks';
+import type { Method } from '../factory/close-methods.js';
 
-const ADDERS = [
-  'on',
-  'once',
-  'addListener',
-  'prependListener',
-  'prependOnceListener',
-  'addEventListener',
-];
-const REMOVERS = ['off', 'removeListener', 'removeEventListener'];
+interface Registration {
+  readonly adder: PropertyKey;
+  readonly listener: unknown;
+  /** What the object was given: the event, the listener's wrapper and any options. */
+  readonly args: unknown[];
+}
 
-export const ADDS_LISTENER: ReadonlySet<PropertyKey> = new Set(ADDERS);
-export const REMOVES_LISTENER: ReadonlySet<PropertyKey> = new Set([
-  ...REMOVERS,
-  'removeAllListeners',
-]);
+type TargetOptions = boolean | { once?: boolean; capture?: boolean } | undefined;
+
+function firesOnce(adder: PropertyKey, options: unknown): boolean {
+  if (adder === 'addEventListener') return !!(options as { once?: boolean } | undefined)?.once;
+  return adder === 'once' || adder === 'prependOnceListener';
+}
+
+function captures(options: unknown): boolean {
+  const given = options as TargetOptions;
+  return !!(typeof given === 'object' ? given?.capture : given);
+}
 
 /** The listeners that one holder has put on an object, and the way to take them off again. */
 export class AddedListeners {
-  private added: { adder: PropertyKey; args: unknown[] }[] = [];
+  private added: Registration[] = [];
 
   constructor(private readonly object: object) {}
 
-  record(adder: PropertyKey, args: unknown[]): void {
-    this.added.push({ adder, args });
+  /** Adds a listener that runs in the caller's async context, whoever emits. */
+  add(adder: PropertyKey, method: Method, args: unknown[]): unknown {
+    // An EventTarget ignores a listener that it has already, but would not know it in a new wrapper.
+    const known = adder === 'addEventListener' ? this.find(args, true) : undefined;
+    if (known) return Reflect.apply(method, this.object, known.args);
+
+    const listener = args[1];
+    const registration = { adder, listener, args };
+    if (typeof listener === 'function') {
+      const onFire = firesOnce(adder, args[2]) ? () => this.forget(registration) : undefined;
+      args[1] = inCurrentContext(listener as Method, onFire);
+    }
+    const result = Reflect.apply(method, this.object, args);
+    this.added.push(registration);
+    return result;
   }
 
-  /** The holder has removed this one itself. */
-  forget([event, listener]: unknown[]): void {
-    const index = this.added.findLastIndex(({ args }) => args[0] === event && args[1] === listener);
-    if (index >= 0) this.added.splice(index, 1);
+  /** The holder removes one listener, which the object knows only by its wrapper. */
+  remove(remover: PropertyKey, method: Method, args: unknown[]): unknown {
+    const registration = this.find(args, remover === 'removeEventListener');
+    if (registration) {
+      this.forget(registration);
+      args[1] = registration.args[1];
+    }
+    return Reflect.apply(method, this.object, args);
   }
 
   /** Removes the holder's listeners for one event, or for all. The factory's own stay. */
-  remove(event?: unknown): void {
+  removeAll(event?: unknown): void {
     const methods = this.object as Partial<Record<string, Method>>;
     const all = this.added;
     this.added = all.filter(({ args }) => event !== undefined && args[0] !== event);
@@ -43,4 +64,29 @@ export class AddedListeners {
       else (methods.removeListener ?? methods.off)?.call(this.object, args[0], args[1]);
     }
   }
+
+  private find([event, given, options]: unknown[], isTarget: boolean): Registration | undefined {
+    return this.added.findLast(
+      ({ listener, args }) =>
+        args[0] === event &&
+        (listener === given || args[1] === given) &&
+        (!isTarget || captures(args[2]) === captures(options)),
+    );
+  }
+
+  private forget(registration: Registration): void {
+    const index = this.added.indexOf(registration);
+    if (index >= 0) this.added.splice(index, 1);
+  }
+}
+
+function inCurrentContext(listener: Method, onFire: (() => void) | undefined): Method {
+  const context = new AsyncResource('nestjs-pool');
+  function wrapper(this: unknown, ...args: unknown[]) {
+    onFire?.();
+    return context.runInAsyncScope(listener, this, ...args);
+  }
+  // Node's emitters show and match a wrapper by this property.
+  wrapper.listener = listener;
+  return wrapper;
 }

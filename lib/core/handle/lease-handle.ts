@@ -1,7 +1,12 @@
 import { types } from 'node:util';
+import type { Method } from '../factory/close-methods.js';
 import type { PooledObjectHooks } from '../interfaces/pooled-object-factory.interface.js';
 import { noop } from '../utils/promises.js';
-import { AddedListeners, ADDS_LISTENER, REMOVES_LISTENER } from './added-listeners.js';
+import { AddedListeners } from './added-listeners.js';
+import { Assignments, findProperty } from './assignments.js';
+import { type MethodFacts, MethodTable } from './method-table.js';
+import { callbackIndex, PendingCallbacks } from './pending-callbacks.js';
+import { refuseCall } from './refuse-call.js';
 import { watchChunks } from './watch-chunks.js';
 
 /** Reading this property of a handle gives the `LeaseHandle` behind it. */
@@ -11,22 +16,48 @@ export const HANDLE = Symbol.for('nestjs-pool:handle');
 interface HandleLease {
   readonly isOpen: boolean;
   readonly tracksUse: boolean;
+  readonly signal: AbortSignal;
   assertOpen(): void;
   touch(): void;
   recordUse(): void;
+  reportError(error: unknown): void;
   invalidateAfter(closing: unknown): Promise<void>;
 }
 
 export type Send = (args: unknown[]) => unknown;
 
-type Method = (...args: unknown[]) => unknown;
+/** An empty target frees the traps from the rules for frozen objects, and is all that a log shows. */
+const emptyTarget = (object: object) => (typeof object === 'function' ? noop.bind(undefined) : {});
 
 /** A subclass may be lazy, as query builders are, and then watching it would run it. */
 function isNativePromise(value: unknown): value is Promise<unknown> {
-  return (
-    typeof value === 'object' && types.isPromise(value) && value.constructor.name === 'Promise'
-  );
+  if (typeof value !== 'object' || value === null) return false;
+  if (Object.getPrototypeOf(value) === Promise.prototype) return true;
+  // One from another realm, as under jest.
+  return 'then' in value && types.isPromise(value) && value.constructor.name === 'Promise';
 }
+
+/** One method as one handle gives it out: a proxy, as some have properties or are classes. */
+class GuardedMethod implements ProxyHandler<Method> {
+  readonly proxy: Method;
+
+  constructor(
+    private readonly handle: { call(guarded: GuardedMethod, args: unknown[]): unknown },
+    readonly method: Method,
+    readonly facts: MethodFacts,
+    /** The one that the handle gave out before. A lease uses too few to be worth a map. */
+    readonly previous: GuardedMethod | undefined,
+  ) {
+    this.proxy = new Proxy(method, this);
+  }
+
+  apply(_method: Method, _self: unknown, args: unknown[]): unknown {
+    return this.handle.call(this, args);
+  }
+}
+
+/** The most methods that a handle remembers, since a getter may make a new one for each read. */
+const MAX_GUARDED_METHODS = 32;
 
 /** The traps of a proxy that stands in for a pooled object until its lease ends. */
 export class LeaseHandle<T extends object> implements ProxyHandler<T> {
@@ -35,17 +66,24 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   pendingWork: { holdUntil(work: Promise<unknown>): void } | undefined = undefined;
   /** Throws to refuse a method call. */
   beforeCall: (() => void) | undefined = undefined;
-  /** Decides when and whether each method call reaches the object. `send` makes the call. */
+  /**
+   * Decides when and whether each method call reaches the object. `send` makes the call. One that is
+   * never sent must go to `refuse()`, or its callback would hold the lease for ever.
+   */
   aroundCall: ((name: PropertyKey, args: unknown[], send: Send) => unknown) | undefined = undefined;
+  private lastGuarded: GuardedMethod | undefined = undefined;
   private listeners: AddedListeners | undefined = undefined;
+  private callbacks: PendingCallbacks | undefined = undefined;
+  private assignments: Assignments | undefined = undefined;
+  private isClosedByHolder = false;
+  private hasWarned = false;
 
   constructor(
     private readonly lease: HandleLease,
     private readonly object: T,
     private readonly hooks: PooledObjectHooks<T>,
   ) {
-    // An empty target frees the traps from the rules for frozen objects, and is all that a log shows.
-    this.proxy = new Proxy((typeof object === 'function' ? noop.bind(undefined) : {}) as T, this);
+    this.proxy = new Proxy(emptyTarget(object) as T, this);
   }
 
   get openObject(): T {
@@ -55,37 +93,41 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
 
   /** Called once, as the lease ends. Returns `false` if the object must not be lent again. */
   end(): boolean {
-    return this.removeListeners();
-  }
-
-  /** Returns `false` if the object refused to let go of one. */
-  removeListeners(): boolean {
     try {
-      this.listeners?.remove();
-      return true;
+      const isRestored = this.assignments?.undo() ?? true;
+      this.listeners?.removeAll();
+      return isRestored && !this.isInMidCall();
     } catch {
       return false;
     }
   }
 
+  removeListeners(): boolean {
+    return this.end();
+  }
+
+  /** Fails a call of the method `name` as that method would: calls back, rejects or throws. */
+  refuse(name: PropertyKey, args: unknown[], error: unknown): unknown {
+    const method = (findProperty(this.object, name)?.value ?? noop) as Method;
+    return this.refuseWith(this.factsOf(name, method), args, error);
+  }
+
   get(_target: T, name: PropertyKey): unknown {
     if (name === HANDLE) return this;
     if (!this.lease.isOpen) return this.getAfterEnd(name);
-    const value: unknown = Reflect.get(this.object, name);
+    const value: unknown = this.object[name as keyof T];
     if (typeof value !== 'function' || name === 'constructor')
       return value === this.object ? this.proxy : value;
-    // A proxy rather than a closure, as some methods have properties or are classes.
-    return new Proxy(value as Method, {
-      apply: (method, _self, args) => this.call(name, method, args),
-    });
+    return this.guard(name, value as Method).proxy;
   }
 
   apply(_target: T, _self: unknown, args: unknown[]): unknown {
-    return this.call('', this.object as Method, args);
+    return this.call(this.guard('', this.object as Method), args);
   }
 
-  set(_target: T, name: PropertyKey, value: unknown): boolean {
-    return Reflect.set(this.openObject, name, value);
+  set(_target: T, name: PropertyKey, given: unknown): boolean {
+    const value = this.unguard(given);
+    return Reflect.set(this.objectToChange(name, value), name, value);
   }
 
   has(_target: T, name: PropertyKey): boolean {
@@ -93,11 +135,11 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   }
 
   defineProperty(_target: T, name: PropertyKey, descriptor: PropertyDescriptor): boolean {
-    return Reflect.defineProperty(this.openObject, name, descriptor);
+    return Reflect.defineProperty(this.objectToChange(name), name, descriptor);
   }
 
   deleteProperty(_target: T, name: PropertyKey): boolean {
-    return Reflect.deleteProperty(this.openObject, name);
+    return Reflect.deleteProperty(this.objectToChange(name), name);
   }
 
   ownKeys(): (string | symbol)[] {
@@ -115,56 +157,176 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     return Reflect.getPrototypeOf(this.object);
   }
 
-  /** A dead handle can still be awaited and type-checked. It runs none of the object's getters. */
-  private getAfterEnd(name: PropertyKey): unknown {
-    if (name === 'constructor') return this.object.constructor;
-    if (name === 'then' || !(name in this.object) || name === Symbol.toStringTag) return undefined;
-    for (let owner: object | null = this.object; owner; owner = Reflect.getPrototypeOf(owner)) {
-      const value: unknown = Reflect.getOwnPropertyDescriptor(owner, name)?.value;
-      if (typeof value === 'function')
-        return (...args: unknown[]) => this.call(name, value as Method, args);
+  /** Every method call through the handle comes here. */
+  call(guarded: GuardedMethod, args: unknown[]): unknown {
+    const { lease } = this;
+    const { facts } = guarded;
+    if (!lease.isOpen) return this.callAfterEnd(facts, args);
+    if (this.beforeCall && (facts.role === 'call' || facts.role === 'close')) {
+      try {
+        this.beforeCall();
+      } catch (error) {
+        return this.refuseWith(facts, args, error);
+      }
     }
-    return this.lease.assertOpen();
+    if (lease.tracksUse) lease.recordUse();
+    const result =
+      facts.role === 'call' ? this.callOrdinary(guarded, args) : this.callSpecial(guarded, args);
+    return result === this.object ? this.proxy : result;
   }
 
-  private call(name: PropertyKey, method: Method, args: unknown[]): unknown {
-    const { lease } = this;
-    if (REMOVES_LISTENER.has(name)) {
-      // Clean-up often runs after the lease has ended, when there is nothing left to remove.
-      if (!lease.isOpen) return this.proxy;
-      if (name === 'removeAllListeners') return (this.listeners?.remove(args[0]), this.proxy);
-      this.listeners?.forget(args);
-    }
-    lease.assertOpen();
-    this.beforeCall?.();
-    if (lease.tracksUse) lease.recordUse();
-    if (this.hooks.closeMethods?.includes(name as keyof T)) return this.close(method, args);
-
-    const result = this.aroundCall
-      ? this.aroundCall(name, args, (given) => Reflect.apply(method, this.object, given))
-      : Reflect.apply(method, this.object, args);
-    if (ADDS_LISTENER.has(name))
-      (this.listeners ??= new AddedListeners(this.object)).record(name, args);
-    if (result === this.object) return this.proxy;
-    if (isNativePromise(result)) this.pendingWork?.holdUntil(result);
-    if (lease.tracksUse) this.trackChunks(result);
+  private callOrdinary(guarded: GuardedMethod, args: unknown[]): unknown {
+    const index = callbackIndex(args);
+    const result = index < 0 ? this.route(guarded, args) : this.routeCallback(guarded, args, index);
+    if (this.pendingWork && isNativePromise(result)) this.pendingWork.holdUntil(result);
+    if (this.lease.tracksUse && result !== this.object) this.trackChunks(result);
     return result;
   }
 
-  private close(method: Method, args: unknown[]): unknown {
+  private callSpecial({ method, facts }: GuardedMethod, args: unknown[]): unknown {
+    if (facts.role === 'close') return this.close(method, facts, args);
+    const listeners = (this.listeners ??= new AddedListeners(this.object));
+    if (facts.role === 'addListener') return listeners.add(facts.name, method, args);
+    if (facts.role === 'removeListener') return listeners.remove(facts.name, method, args);
+    listeners.removeAll(args[0]);
+    return this.object;
+  }
+
+  private routeCallback(guarded: GuardedMethod, args: unknown[], index: number): unknown {
+    const takesCallback = guarded.facts.takesCallback(args);
+    if (takesCallback === 'no') {
+      if (this.callbacks) args[index] = this.callbacks.wrapperOf(args[index] as Method);
+      return this.route(guarded, args);
+    }
+    this.callbacks ??= new PendingCallbacks((error) => this.report(error));
+    const call = this.callbacks.watch(guarded.facts, args, index, takesCallback === 'maybe');
+    try {
+      const result = this.route(guarded, args);
+      const completion = call.returned(result);
+      if (completion) this.pendingWork?.holdUntil(completion);
+      return result;
+    } finally {
+      call.dismiss();
+    }
+  }
+
+  private route(guarded: GuardedMethod, args: unknown[]): unknown {
+    return this.aroundCall ? this.routeAround(guarded, args) : this.send(guarded, args);
+  }
+
+  /** A method of its own, since a closure costs its function an allocation even where it is unused. */
+  private routeAround(guarded: GuardedMethod, args: unknown[]): unknown {
+    return this.aroundCall!(guarded.facts.name, args, (given) =>
+      this.lease.isOpen ? this.send(guarded, given) : this.callAfterEnd(guarded.facts, given),
+    );
+  }
+
+  private send({ method, facts }: GuardedMethod, args: unknown[]): unknown {
     let result: unknown;
     try {
       result = Reflect.apply(method, this.object, args);
-      return result === this.object ? this.proxy : result;
+    } catch (error) {
+      this.report(error);
+      throw error;
+    }
+    if (isNativePromise(result)) {
+      facts.hasReturnedPromise = true;
+      if (this.hooks.retireOn) this.reportRejection(result);
+    }
+    return result;
+  }
+
+  private close(method: Method, facts: MethodFacts, args: unknown[]): unknown {
+    let result: unknown;
+    this.isClosedByHolder = true;
+    try {
+      result = Reflect.apply(method, this.object, args);
+      if (isNativePromise(result)) facts.hasReturnedPromise = true;
+      return result;
     } finally {
       void this.lease.invalidateAfter(result);
     }
+  }
+
+  private report(error: unknown): void {
+    if (this.hooks.retireOn) this.lease.reportError(error);
+  }
+
+  private reportRejection(result: Promise<unknown>): void {
+    result.then(undefined, (error: unknown) => this.lease.reportError(error));
   }
 
   private trackChunks(result: unknown): void {
     const watch = (source: unknown) => watchChunks(source, () => this.lease.touch(), this.object);
     if (isNativePromise(result)) result.then(watch, noop);
     else watch(result);
+  }
+
+  /** A factory that names its callbacks and resets its objects deals with running calls itself. */
+  private isInMidCall(): boolean {
+    if (!this.callbacks?.pending.size) return false;
+    return !this.hooks.callbackMethods || !this.hooks.passivate;
+  }
+
+  private guard(name: PropertyKey, method: Method): GuardedMethod {
+    let count = 0;
+    for (let each = this.lastGuarded; each; each = each.previous, count++) {
+      if (each.method === method && each.facts.name === name) return each;
+    }
+    const previous = count < MAX_GUARDED_METHODS ? this.lastGuarded : undefined;
+    const facts = this.factsOf(name, method);
+    return (this.lastGuarded = new GuardedMethod(this, method, facts, previous));
+  }
+
+  /** What a holder read from the handle and now puts back must not tie the object to this lease. */
+  private unguard(value: unknown): unknown {
+    for (let each = this.lastGuarded; each; each = each.previous) {
+      if (each.proxy === value) return each.method;
+    }
+    return value === this.proxy ? this.object : value;
+  }
+
+  private factsOf(name: PropertyKey, method: Method): MethodFacts {
+    return MethodTable.of(this.hooks).get(name, this.object, method);
+  }
+
+  private objectToChange(name: PropertyKey, value?: unknown): T {
+    const object = this.openObject;
+    (this.assignments ??= new Assignments(object, this.proxy)).record(name, value);
+    return object;
+  }
+
+  /** A dead handle can still be awaited and type-checked. It runs none of the object's getters. */
+  private getAfterEnd(name: PropertyKey): unknown {
+    if (name === 'constructor') return this.object.constructor;
+    if (name === 'then' || !(name in this.object) || name === Symbol.toStringTag) return undefined;
+    const value: unknown = findProperty(this.object, name)?.value;
+    if (typeof value !== 'function') return this.lease.assertOpen();
+    const facts = this.factsOf(name, value as Method);
+    return (...args: unknown[]) => this.callAfterEnd(facts, args);
+  }
+
+  private callAfterEnd(facts: MethodFacts, args: unknown[]): unknown {
+    // Clean-up often runs after the lease has ended, when there is nothing left to remove or close.
+    if (facts.role === 'removeListener' || facts.role === 'removeAllListeners') return this.proxy;
+    try {
+      return this.lease.assertOpen();
+    } catch (error) {
+      const isClosed =
+        facts.role === 'close' && (this.isClosedByHolder || this.lease.signal.aborted);
+      if (!isClosed || facts.returnsPromise(args)) return this.refuseWith(facts, args, error);
+      const index = callbackIndex(args);
+      if (index >= 0) process.nextTick(args[index] as Method, error);
+      return undefined;
+    }
+  }
+
+  private refuseWith(facts: MethodFacts, args: unknown[], error: unknown): unknown {
+    return refuseCall(facts, args, error, () => {
+      // The call was lost and nobody noticed. Once is enough, as it may come from an interval.
+      if (!this.hasWarned) process.emitWarning(error instanceof Error ? error : String(error));
+      this.hasWarned = true;
+    });
   }
 }
 
