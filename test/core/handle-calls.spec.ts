@@ -140,7 +140,9 @@ describe('a call on a dead handle', () => {
     void client.ping();
     void client.ping();
     await advance(1);
-    expect(warn.mock.calls).toEqual([[ended]]);
+    expect(warn.mock.calls).toEqual([
+      [expect.stringMatching(/ping\(\).* has ended/), { code: 'POOL_CALL_LOST' }],
+    ]);
   });
 
   it("may close an object that has died, as an 'error' listener does", async () => {

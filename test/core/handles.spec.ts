@@ -256,6 +256,16 @@ describe('what a holder assigns through a handle', () => {
     expect(raw.query).toBe(Connection.prototype.query);
   });
 
+  it('may be put back after the lease, without touching what the next holder has assigned', async () => {
+    const { pool, lease, handle, raw } = await borrowHandle();
+    const original = handle.query;
+    handle.query = jest.fn(() => raw);
+    await lease.release();
+    const nextPatch = ((await pool.borrow()).value.query = jest.fn(() => raw));
+    handle.query = original;
+    expect(raw.query).toBe(nextPatch);
+  });
+
   it('stays if it is plain data', async () => {
     const { next } = await nextHolderAfter((db) => {
       db.password = 'changed';

@@ -43,6 +43,7 @@ function contains(root: unknown, handle: object): boolean {
  */
 export class Assignments {
   private readonly originals = new Map<PropertyKey, Original>();
+  private readonly undone = new Set<PropertyKey>();
 
   constructor(
     private readonly object: object,
@@ -73,6 +74,11 @@ export class Assignments {
       .every(Boolean);
   }
 
+  /** A holder's `finally` may put a method back after its lease has ended, with nothing left to do. */
+  wasUndone(name: PropertyKey): boolean {
+    return this.undone.has(name);
+  }
+
   private isUnsafe(name: PropertyKey, { visible, getterValue }: Original): boolean {
     if (getterValue) return Reflect.get(this.object, name) !== getterValue.value;
     const now = findProperty(this.object, name);
@@ -84,6 +90,7 @@ export class Assignments {
 
   private restore(name: PropertyKey, { own, getterValue }: Original): boolean {
     const { object } = this;
+    this.undone.add(name);
     const isRestored = own
       ? Reflect.defineProperty(object, name, own)
       : Reflect.deleteProperty(object, name);

@@ -6,7 +6,7 @@ import { AddedListeners } from './added-listeners.js';
 import { Assignments, findProperty } from './assignments.js';
 import { type MethodFacts, MethodTable } from './method-table.js';
 import { callbackIndex, PendingCallbacks } from './pending-callbacks.js';
-import { refuseCall } from './refuse-call.js';
+import { refuseCall, warnOfLostCall } from './refuse-call.js';
 import { watchChunks } from './watch-chunks.js';
 
 /** Reading this property of a handle gives the `LeaseHandle` behind it. */
@@ -126,6 +126,7 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   }
 
   set(_target: T, name: PropertyKey, given: unknown): boolean {
+    if (this.assignments?.wasUndone(name)) return true;
     const value = this.unguard(given);
     return Reflect.set(this.objectToChange(name, value), name, value);
   }
@@ -139,6 +140,7 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   }
 
   deleteProperty(_target: T, name: PropertyKey): boolean {
+    if (this.assignments?.wasUndone(name)) return true;
     return Reflect.deleteProperty(this.objectToChange(name), name);
   }
 
@@ -323,8 +325,8 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
 
   private refuseWith(facts: MethodFacts, args: unknown[], error: unknown): unknown {
     return refuseCall(facts, args, error, () => {
-      // The call was lost and nobody noticed. Once is enough, as it may come from an interval.
-      if (!this.hasWarned) process.emitWarning(error instanceof Error ? error : String(error));
+      // Once is enough, as the call may come from an interval.
+      if (!this.hasWarned) warnOfLostCall(facts, error);
       this.hasWarned = true;
     });
   }

@@ -44,3 +44,10 @@ export function refuseCall(
   if (callsBack) return undefined;
   throw error;
 }
+
+export function warnOfLostCall({ name }: MethodFacts, error: unknown): void {
+  process.emitWarning(
+    `A call of ${String(name)}() was refused, and nothing handled its rejection. ${String(error)}`,
+    { code: 'POOL_CALL_LOST' },
+  );
+}
