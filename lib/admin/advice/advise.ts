@@ -1,0 +1,141 @@
+import { duration, nameHolder, plural } from '../wording.js';
+import { Load } from './load.js';
+import type { Sample } from './sample.interface.js';
+import { findSlowHolder, type SlowHolder } from './slow-holder.js';
+
+const MIN_SAMPLES = 5;
+/** Queueing is judged by the last minute, but spare room only after a minute, and by up to five. */
+const MINUTE_OF_SAMPLES = 60;
+const MIN_BORROWS = 20;
+const STUCK_MILLIS = 30_000;
+
+export interface Advice {
+  verdict: 'unknown' | 'fits' | 'too-small' | 'too-large' | 'held-too-long' | 'other-limit';
+  text: string;
+  /** The `maxTotal` that the load calls for. */
+  size?: number;
+}
+
+/** What samples cannot tell. */
+export interface Circumstances {
+  /** The median of recent holds. 0 if none has ended. */
+  usualHoldMillis: number;
+  /** The longest hold that has ever ended. */
+  longestHoldMillis: number;
+  /** A sentence on the limit, other than `maxTotal`, that borrowers are waiting at. */
+  otherLimit?: string | undefined;
+}
+
+export function advise(history: readonly Sample[], circumstances: Circumstances): Advice {
+  const latest = history.at(-1);
+  if (latest?.paused) return unknown('There is no advice while the pool is paused.');
+  // What happened under another limit, or during a pause, says nothing about the present one.
+  const samples = history.slice(
+    history.findLastIndex(({ limit, paused }) => paused || limit !== latest!.limit) + 1,
+  );
+  if (samples.length < MIN_SAMPLES) return unknown('Advice follows after a few seconds of load.');
+
+  const recent = new Load(samples.slice(-MINUTE_OF_SAMPLES));
+  if (recent.sum('createsFailed') > recent.sum('created') && recent.max('active') < latest!.limit) {
+    return unknown('Objects have been failing to open, which no size would cure.');
+  }
+  if (isContended(recent)) return explainQueue(recent, circumstances);
+  return findStuckHolder(latest!, circumstances) ?? judgeRoom(new Load(samples));
+}
+
+const unknown = (text: string): Advice => ({ verdict: 'unknown', text });
+
+function isContended(load: Load): boolean {
+  const hold = load.meanHoldMillis;
+  return (
+    load.sum('failed') > 0 ||
+    load.samples.at(-1)!.oldestWaiterMillis >= Math.max(1000, hold) ||
+    (load.sum('served') >= MIN_BORROWS && load.meanWaitMillis >= Math.max(2, hold / 4))
+  );
+}
+
+function explainQueue(load: Load, circumstances: Circumstances): Advice {
+  const { usualHoldMillis, longestHoldMillis, otherLimit } = circumstances;
+  const { limit } = load.samples[0]!;
+  const queueing = load.samples.filter(({ waiting, failed }) => waiting > 0 || failed > 0);
+  const slow = findSlowHolder(new Load(queueing), usualHoldMillis);
+  const wasFull = load.max('peakActive') >= limit;
+  if (slow && slow.share >= 0.4 && (wasFull || otherLimit)) {
+    // No size is enough for a holder that never returns its objects.
+    const size = slow.meanAgeMillis <= longestHoldMillis ? load.size : 0;
+    return heldTooLong(slow, usualHoldMillis, size > limit ? size : undefined);
+  }
+  if (otherLimit) return { verdict: 'other-limit', text: otherLimit };
+  if (!wasFull) {
+    return {
+      verdict: 'other-limit',
+      text:
+        'Borrowers have waited though the pool had room, so a higher maxTotal would not help. ' +
+        'Look at the limits of keys and groups, or raise minIdle if objects are slow to make.',
+    };
+  }
+  if (load.sum('returned') === 0) {
+    return unknown('Borrowers wait, but no lease has ended lately, so the size is not known.');
+  }
+
+  const [failed, size] = [load.sum('failed'), load.size];
+  const harm =
+    failed > 0
+      ? `${plural(failed, 'borrow')} failed`
+      : `borrowers waited ${duration(load.meanWaitMillis)} on average`;
+  if (size > limit) {
+    const text = `Too small: ${harm}. The load calls for about ${size} objects in place of ${limit}, if the backend can serve that many.`;
+    return { verdict: 'too-small', size, text };
+  }
+  const burst = Math.max(limit + 1, load.peakDemand);
+  return failed > 0
+    ? {
+        verdict: 'too-small',
+        size: burst,
+        text: `Too small for its bursts: ${harm}. They call for ${burst} objects or more, or for a longer queue and wait.`,
+      }
+    : {
+        verdict: 'fits',
+        size: limit,
+        text: `The size fits the average load, but borrows come in bursts, so ${harm}.`,
+      };
+}
+
+/** A leak is worth a word before it has filled the pool. */
+function findStuckHolder(latest: Sample, { usualHoldMillis }: Circumstances): Advice | undefined {
+  const slow = findSlowHolder(new Load([latest]), usualHoldMillis);
+  if (!slow || slow.meanAgeMillis < STUCK_MILLIS) return undefined;
+  // One object that is kept for good is often meant, as for a subscription.
+  const count = Math.round(slow.share * latest.active);
+  return count >= Math.max(2, latest.limit / 4) ? heldTooLong(slow, usualHoldMillis) : undefined;
+}
+
+function heldTooLong(slow: SlowHolder, usualHoldMillis: number, size?: number): Advice {
+  const usual = usualHoldMillis > 0 ? `, where the usual hold is ${duration(usualHoldMillis)}` : '';
+  return {
+    verdict: 'held-too-long',
+    size,
+    text:
+      `Held too long: ${nameHolder(slow.holder)} has ${Math.round(slow.share * 100)}% of the lent objects, ` +
+      `and its leases are ${duration(slow.meanAgeMillis)} old on average${usual}. ` +
+      (size
+        ? `Shorten that first. As it is, the load calls for about ${size} objects.`
+        : 'Shorten that first: a larger pool would fill up the same way.'),
+  };
+}
+
+function judgeRoom(load: Load): Advice {
+  if (load.sum('returned') < MIN_BORROWS) return unknown('Too few borrows to judge the size by.');
+  const { limit } = load.samples[0]!;
+  const peak = load.max('peakActive');
+  const size = Math.min(limit, Math.max(load.size, peak));
+  const seen = `in the last ${duration(load.sum('elapsedMillis'))}, at most ${plural(peak, 'object')} ${peak === 1 ? 'was' : 'were'} lent at once`;
+  const hasSpare = limit !== Infinity && size <= limit / 2 && limit - size >= 4;
+  return hasSpare && load.samples.length >= MINUTE_OF_SAMPLES
+    ? {
+        verdict: 'too-large',
+        size,
+        text: `Larger than this load needs: ${seen}. About ${size} would do in place of ${limit}, if this is your busiest time.`,
+      }
+    : { verdict: 'fits', size, text: `The size is enough: ${seen}, with little waiting.` };
+}

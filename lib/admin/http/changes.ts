@@ -1,0 +1,69 @@
+import { BadRequestException, GoneException } from '@nestjs/common';
+import { PoolConfigError } from '../../core/index.js';
+import { describeValue } from '../../core/utils/text.js';
+import type { Holder, WatchedPool } from '../watch/watched-pool.js';
+import { duration, nameHolder } from '../wording.js';
+
+const RESIZABLE = ['maxTotal', 'maxTotalPerKey', 'minIdle'];
+
+export interface Change {
+  /** Follows the pool's name, as in `was paused`. */
+  text: string;
+  holder?: string | undefined;
+}
+
+function resize(pool: WatchedPool, query: URLSearchParams): Change {
+  const names = RESIZABLE.filter((name) => query.get(name)?.trim());
+  if (names.length === 0) throw new BadRequestException(`Give one of ${RESIZABLE.join(', ')}.`);
+  const before = pool.config as Record<string, number>;
+  try {
+    pool.reconfigure(Object.fromEntries(names.map((name) => [name, query.get(name)])));
+  } catch (error) {
+    if (!(error instanceof PoolConfigError)) throw error;
+    throw new BadRequestException(`${error.faults.join('. ')}.`);
+  }
+  const after = pool.config as Record<string, number>;
+  const steps = names.map((name) => `${name} from ${before[name]} to ${after[name]}`);
+  return { text: `was resized (${steps.join(', ')})` };
+}
+
+function clear(pool: WatchedPool, query: URLSearchParams): Change {
+  const lent = query.get('lent') === 'true';
+  // The objects leave the pool at once. Closing them can take long, and the pool logs what fails.
+  void pool.clear({ lent });
+  return { text: `was cleared of its ${lent ? 'idle and lent' : 'idle'} objects` };
+}
+
+function revoke(pool: WatchedPool, query: URLSearchParams): Change {
+  const lease = (pool.holders() as Holder[]).find(({ id }) => String(id) === query.get('lease'));
+  if (!lease) throw new GoneException('That lease has already ended.');
+  void pool.revoke(lease.id);
+  const { holder, heldMillis } = lease;
+  return {
+    text: `had a lease revoked (${nameHolder(holder)}, held for ${duration(heldMillis)})`,
+    holder,
+  };
+}
+
+export function applyChange(pool: WatchedPool, query: URLSearchParams): Change {
+  if (pool.internals.isClosed) throw new GoneException('The pool is closed.');
+  const action = query.get('action');
+  switch (action) {
+    case 'resize':
+      return resize(pool, query);
+    case 'pause':
+      pool.pause();
+      return { text: 'was paused' };
+    case 'resume':
+      pool.resume();
+      return { text: 'was resumed' };
+    case 'clear':
+      return clear(pool, query);
+    case 'revoke':
+      return revoke(pool, query);
+    default:
+      throw new BadRequestException(
+        `The action is ${describeValue(action)}, but must be resize, pause, resume, clear or revoke.`,
+      );
+  }
+}

@@ -1,0 +1,2 @@
+export type { PoolAdminOptions } from './pool-admin-options.interface.js';
+export * from './pool-admin.module.js';

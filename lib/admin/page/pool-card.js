@@ -1,0 +1,131 @@
+import { chart } from './chart.js';
+import { h } from './dom.js';
+import { busiest, fleet, holders, leaks, limits, refusals } from './pool-lists.js';
+import { duration, number } from './text.js';
+import { severityOf } from './trouble.js';
+
+const HEALTH = { up: 'Healthy', warning: 'Needs a look', down: 'Down' };
+
+function figure(name, value, aside, about) {
+  return h(
+    'div',
+    { 'data-figure': name },
+    h('dt', null, name),
+    h('dd', null, h('b', null, value), aside && h('span', { class: 'quiet' }, ` ${aside}`)),
+    h('dd', { class: 'about' }, about),
+  );
+}
+
+function percentiles(name, { p50, p95, p99 }, verb) {
+  const about = `95% of recent borrows ${verb} up to this. Median ${duration(p50)}, 99% ${duration(p99)}.`;
+  return figure(name, duration(p95), '', about);
+}
+
+function figures({ stats, limits: { maxTotal } }) {
+  const { numActive, numIdle, numWaiters, oldestWaiterMillis, recent } = stats;
+  const seconds = Math.max(1, recent.windowMillis / 1000);
+  const rate = recent.borrowedCount / seconds;
+  return h(
+    'dl',
+    { class: 'figures' },
+    figure(
+      'Active',
+      number(numActive),
+      maxTotal > 0 && `of ${number(maxTotal)}`,
+      `Objects lent now. The recent peak was ${number(recent.peakActive)}.`,
+    ),
+    figure('Idle', number(numIdle), '', 'Objects that are ready to lend.'),
+    figure(
+      'Waiting',
+      number(numWaiters),
+      numWaiters > 0 && `for up to ${duration(oldestWaiterMillis)}`,
+      'Borrowers that have no object yet.',
+    ),
+    figure(
+      'Borrows',
+      number(Number(rate.toFixed(rate < 10 ? 1 : 0))),
+      'a second',
+      `Served in the last ${Math.round(seconds)} s, which is what “recent” covers.`,
+    ),
+    percentiles('Wait', recent.waitMillis, 'waited'),
+    percentiles('Hold', recent.holdMillis, 'held'),
+  );
+}
+
+function charts({ history: rows, limits: { maxTotal } }, lateMillis) {
+  const objects = chart({
+    title: 'Objects and waiters',
+    about: 'Counted once a second. A gap is a time when the app could not count.',
+    series: [
+      { name: 'waiting', column: 3 },
+      { name: 'idle', column: 2 },
+      { name: 'active', column: 1 },
+    ],
+    limit: maxTotal > 0 ? maxTotal : undefined,
+    least: 2,
+    format: number,
+    rows,
+    lateMillis,
+  });
+  const waits = chart({
+    title: 'Wait',
+    about: 'The age of the oldest waiter, or the mean wait in that second if it is longer.',
+    series: [{ name: 'wait', column: 4 }],
+    least: 10,
+    format: duration,
+    rows,
+    lateMillis,
+  });
+  return h('div', { class: 'charts' }, objects, waits);
+}
+
+function actions(pool, change) {
+  const button = (action, label) => h('button', { onclick: () => change(action) }, label);
+  return h(
+    'div',
+    { class: 'buttons' },
+    button('resize', 'Resize'),
+    pool.paused ? button('resume', 'Resume') : button('pause', 'Pause'),
+    button('clear', 'Clear'),
+  );
+}
+
+/** `change` is left out on a read-only page. */
+export function poolCard(pool, { lateMillis, isStale, change }) {
+  const severity = severityOf(pool);
+  const health = pool.paused ? 'Paused' : HEALTH[severity];
+  const [worst] = pool.troubles;
+  return h(
+    'section',
+    {
+      key: pool.name,
+      id: `pool-${pool.id}`,
+      class: 'pool',
+      'aria-label': `Pool ${pool.name}`,
+      tabindex: -1,
+    },
+    h(
+      'div',
+      { class: 'heading' },
+      h('h2', null, pool.name),
+      h('span', { class: `badge ${isStale ? '' : severity}` }, isStale ? 'Unknown' : health),
+      pool.keyed && h('span', { class: 'quiet' }, 'keyed'),
+      change && actions(pool, change),
+    ),
+    worst?.isDown && h('p', { key: 'reason', class: 'advice down' }, worst.detail),
+    h('p', { key: 'advice', class: `advice ${pool.advice.verdict}` }, pool.advice.text),
+    figures(pool),
+    charts(pool, lateMillis),
+    h(
+      'div',
+      { class: 'lists' },
+      holders(pool, change),
+      refusals(pool),
+      limits(pool),
+      pool.keyed && busiest('keys', pool.keys),
+      pool.groups.length > 0 && busiest('groups', pool.groups),
+      pool.budget && fleet(pool.budget),
+      pool.leaks.length > 0 && leaks(pool),
+    ),
+  );
+}

@@ -1,0 +1,110 @@
+import { h } from './dom.js';
+import { duration, holderName, number } from './text.js';
+import { leakReport } from './trouble.js';
+
+const CODES = {
+  POOL_TIMEOUT: 'Waited for all of maxWaitMillis.',
+  POOL_EXHAUSTED: 'Found the pool full, and could not wait.',
+  POOL_QUEUE_FULL: 'Found the queue at maxWaiters.',
+  POOL_OVERLOADED: 'Shed while waits stayed above the target.',
+  POOL_CREATE_FAILED: 'No object could be made.',
+  POOL_CLOSED: 'Came after the pool had closed.',
+};
+
+const LIMITS = {
+  maxTotal: 'The most objects.',
+  maxTotalPerKey: 'The most for one key.',
+  minIdle: 'Kept ready.',
+  maxIdle: 'The most kept idle.',
+  maxWaiters: 'The longest queue.',
+  maxPerGroup: 'The most for one group.',
+  maxWaitMillis: 'The longest wait.',
+  targetWaitMillis: 'Sheds load above this.',
+};
+
+function list(title, about, rows, empty) {
+  return h(
+    'section',
+    { key: title, class: 'list', 'aria-label': title, tabindex: -1 },
+    h('h3', null, title),
+    h('p', { class: 'about' }, about),
+    rows.length > 0 ? h('ul', null, rows) : h('p', { class: 'empty' }, empty),
+  );
+}
+
+function row(key, name, note, value, extra) {
+  return h(
+    'li',
+    { key },
+    h(
+      'span',
+      { class: 'name' },
+      h('code', null, name),
+      note && h('span', { class: 'quiet' }, ` ${note}`),
+    ),
+    h('span', { class: 'value' }, value),
+    extra,
+  );
+}
+
+export function holders(pool, change) {
+  const rows = pool.holders.map((lease) => {
+    const note = [lease.key && `key ${lease.key}`, lease.group && `group ${lease.group}`];
+    const revoke = {
+      class: 'small',
+      'aria-label': `Revoke the lease of ${holderName(lease)}`,
+      onclick: () => change('revoke', lease),
+    };
+    const button = change && h('button', revoke, 'Revoke');
+    return row(
+      lease.id,
+      holderName(lease),
+      note.filter(Boolean).join(', '),
+      duration(lease.heldMillis),
+      button,
+    );
+  });
+  const more = pool.stats.numActive - rows.length;
+  if (more > 0) rows.push(h('li', { class: 'quiet' }, `and ${number(more)} newer`));
+  return list('Holders', 'Who has an object now, and for how long.', rows, 'Nothing is lent.');
+}
+
+export function refusals({ stats }) {
+  const rows = Object.entries({ POOL_TIMEOUT: stats.timedOutCount, ...stats.rejectedCountByCode })
+    .filter(([, count]) => count > 0)
+    .map(([code, count]) => row(code, code, CODES[code], number(count)));
+  return list('Refusals', 'Borrows that failed since start-up, by code.', rows, 'None.');
+}
+
+export function busiest(noun, loads) {
+  const rows = loads.map(({ name, numActive, numWaiters }) =>
+    row(name, name, '', `${number(numActive)} active, ${number(numWaiters)} waiting`),
+  );
+  return list(
+    `Busiest ${noun}`,
+    `The ${noun} with the most leases and waiters.`,
+    rows,
+    'None is in use.',
+  );
+}
+
+export function fleet({ name, held, total, maxTotal, reachable, members }) {
+  const about = `${reachable ? 'The replicas hold' : 'When last heard, the replicas held'} ${total} of the ${maxTotal} permits of ${name}. This one has ${held}.`;
+  const rows = members.map((member) => row(member.id, member.id, '', number(member.held)));
+  return list('Fleet permits', about, rows, 'No replica holds one.');
+}
+
+export function limits(pool) {
+  const rows = Object.entries(pool.limits)
+    .filter(([name, value]) => value >= 0 || name === 'maxTotal' || name === 'maxWaitMillis')
+    .map(([name, value]) => {
+      const format = name.endsWith('Millis') ? duration : number;
+      return row(name, name, LIMITS[name], value < 0 ? 'no limit' : format(value));
+    });
+  return list('Limits', 'The settings in force on this replica.', rows);
+}
+
+export function leaks(pool) {
+  const rows = pool.leaks.map((leak) => h('li', { key: leak.id }, leakReport(leak)));
+  return list('Leak reports', 'Leases that went unused for too long.', rows);
+}

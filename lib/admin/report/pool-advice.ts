@@ -1,0 +1,42 @@
+import { quote } from '../../core/utils/text.js';
+import { type Advice, advise } from '../advice/advise.js';
+import type { PoolWatch } from '../watch/pool-watch.js';
+import type { Stats, WatchedPool } from '../watch/watched-pool.js';
+
+type Busiest = ReturnType<WatchedPool['internals']['busiest']>;
+
+export function adviseOn({ pool, history }: PoolWatch, stats: Stats, busiest: Busiest): Advice {
+  return advise(history.samples, {
+    usualHoldMillis: stats.recent!.holdMillis.p50 || stats.meanActiveTimeMillis,
+    longestHoldMillis: stats.maxActiveTimeMillis,
+    otherLimit: findOtherLimit(pool, stats, busiest),
+  });
+}
+
+function findOtherLimit(pool: WatchedPool, stats: Stats, busiest: Busiest): string | undefined {
+  const { internals } = pool;
+  if (stats.numActive >= internals.capsOf(undefined).total) return undefined;
+
+  const key = busiest.keys.find(
+    ({ name, numActive, numWaiters }) => numWaiters > 0 && numActive >= internals.capsOf(name).key,
+  );
+  if (key) {
+    return `Too small for the key ${quote(key.name)}, which queues at its own limit of ${internals.capsOf(key.name).key}. Raise maxTotalPerKey, or that key's limit in perKey.`;
+  }
+  const { maxPerGroup } = pool.config as { maxPerGroup: number };
+  const group = busiest.groups.find(
+    ({ numActive, numWaiters }) => numWaiters > 0 && maxPerGroup > 0 && numActive >= maxPerGroup,
+  );
+  if (group) {
+    return `The group ${quote(group.name)} queues at maxPerGroup, which is ${maxPerGroup}. The pool has room for other groups.`;
+  }
+  const { budget } = stats;
+  if (
+    budget &&
+    budget.total >= budget.maxTotal &&
+    budget.held < internals.capsOf(undefined).total
+  ) {
+    return `The fleet holds all ${budget.maxTotal} permits of the budget ${quote(budget.name)}, so a higher maxTotal here would not help.`;
+  }
+  return undefined;
+}

@@ -1,0 +1,69 @@
+import type { PoolErrorCode } from '../../core/index.js';
+import { describeError } from '../../core/utils/text.js';
+import type { WatchedPool } from './watched-pool.js';
+
+const PROBE_EVERY_MILLIS = 3000;
+const FAILURE_SHOWN_MILLIS = 60_000;
+const KEPT_FAILURES = 20;
+
+export interface CreateFailure {
+  key: string | undefined;
+  error: string;
+  at: number;
+}
+
+/** Knows whether a pool can make objects, from its failures and, while someone looks, from probes. */
+export class BackendWatch {
+  /** What the last probe found wrong. */
+  verdict: PoolErrorCode | undefined;
+  /** A keyed pool is probed through the last key that worked, as any other may be a caller's typo. */
+  probedKey: string | undefined;
+  private probingSince: number | undefined;
+  private probedAt = -Infinity;
+  private readonly failures = new Map<string | undefined, CreateFailure>();
+
+  constructor(private readonly pool: WatchedPool) {
+    pool.on('create', ({ key }) => {
+      this.failures.delete(key);
+      this.probedKey = key;
+      if (this.verdict === 'POOL_CREATE_FAILED') this.verdict = undefined;
+    });
+    pool.on('factoryError', ({ key, hook, error }) => {
+      if (hook !== 'create') return;
+      this.failures.delete(key);
+      this.failures.set(key, { key, error: describeError(error), at: performance.now() });
+      if (this.failures.size > KEPT_FAILURES)
+        this.failures.delete(this.failures.keys().next().value);
+    });
+    this.probedKey = (pool as { keys?(): string[] }).keys?.()[0];
+  }
+
+  /** The keys whose latest create failed not long ago, newest first. */
+  get recentFailures(): CreateFailure[] {
+    const since = performance.now() - FAILURE_SHOWN_MILLIS;
+    return [...this.failures.values()].filter(({ at }) => at > since).reverse();
+  }
+
+  /** How long the probe that is under way has gone unanswered. */
+  get silentMillis(): number {
+    return this.probingSince === undefined ? 0 : performance.now() - this.probingSince;
+  }
+
+  /** Probes, unless that was done just now. A paused pool's backend is left alone. */
+  async refresh(): Promise<void> {
+    const now = performance.now();
+    // A verdict from when someone last looked may be hours old.
+    if (this.pool.paused || (!this.silentMillis && now - this.probedAt > 5 * PROBE_EVERY_MILLIS)) {
+      this.verdict = undefined;
+    }
+    if (this.pool.paused || this.probingSince !== undefined) return;
+    if (now - this.probedAt < PROBE_EVERY_MILLIS) return;
+    this.probingSince = now;
+    try {
+      this.verdict = await this.pool.internals.probe(this.probedKey);
+    } finally {
+      this.probingSince = undefined;
+      this.probedAt = performance.now();
+    }
+  }
+}

@@ -1,0 +1,69 @@
+import type { HolderSample, Sample } from '../advice/sample.interface.js';
+import type { Stats, WatchedPool } from './watched-pool.js';
+
+export const SAMPLE_MILLIS = 1000;
+const KEPT_SAMPLES = 300;
+/** A sample's cost and size do not grow with the pool. */
+const EXAMINED_LEASES = 50;
+const KEPT_HOLDERS = 5;
+
+const waited = (stats: Stats) => stats.meanBorrowWaitTimeMillis * stats.borrowedCount;
+const held = (stats: Stats) => stats.meanActiveTimeMillis * stats.returnedCount;
+
+/** A pool's last five minutes. It reads the pool's own counters, so a borrow pays nothing for it. */
+export class History {
+  /** Oldest first. */
+  readonly samples: Sample[] = [];
+  private last: Stats;
+  private lastAt = performance.now();
+
+  constructor(private readonly pool: WatchedPool) {
+    this.last = pool.internals.stats() as Stats;
+  }
+
+  takeSample(): void {
+    const { pool, last } = this;
+    const at = performance.now();
+    const stats = pool.internals.stats() as Stats;
+    const served = stats.borrowedCount - last.borrowedCount;
+    const failed =
+      stats.timedOutCount + stats.rejectedCount - (last.timedOutCount + last.rejectedCount);
+    this.samples.push({
+      at,
+      elapsedMillis: at - this.lastAt,
+      limit: pool.internals.capsOf(undefined).total,
+      paused: pool.paused,
+      active: stats.numActive,
+      idle: stats.numIdle,
+      waiting: stats.numWaiters,
+      peakActive: stats.recent!.peakActive,
+      oldestWaiterMillis: stats.oldestWaiterMillis,
+      arrived: Math.max(0, served + failed + stats.numWaiters - last.numWaiters),
+      served,
+      failed,
+      returned: stats.returnedCount - last.returnedCount,
+      created: stats.createdCount - last.createdCount,
+      createsFailed: stats.createFailedCount - last.createFailedCount,
+      waitedMillis: Math.max(0, waited(stats) - waited(last)),
+      heldMillis: Math.max(0, held(stats) - held(last)),
+      holders: this.sampleHolders(at),
+    });
+    if (this.samples.length > KEPT_SAMPLES) this.samples.shift();
+    this.last = stats;
+    this.lastAt = at;
+  }
+
+  private sampleHolders(now: number): HolderSample[] {
+    const leases = this.pool.internals.leases();
+    const stride = Math.max(1, leases.length / EXAMINED_LEASES);
+    const byHolder = new Map<string | undefined, HolderSample>();
+    for (let index = 0; index < leases.length; index += stride) {
+      const { holder, heldMillis } = leases[Math.floor(index)]!.describe(now);
+      const sample = byHolder.get(holder) ?? { holder, count: 0, meanAgeMillis: 0 };
+      sample.count += stride;
+      sample.meanAgeMillis += ((heldMillis - sample.meanAgeMillis) * stride) / sample.count;
+      byHolder.set(holder, sample);
+    }
+    return [...byHolder.values()].sort((a, b) => b.count - a.count).slice(0, KEPT_HOLDERS);
+  }
+}

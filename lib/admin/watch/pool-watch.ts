@@ -1,0 +1,17 @@
+import { BackendWatch } from './backend-watch.js';
+import { History } from './history.js';
+import { LeakReports } from './leak-reports.js';
+import type { WatchedPool } from './watched-pool.js';
+
+/** All that the page remembers about one pool. */
+export class PoolWatch {
+  readonly history: History;
+  readonly backend: BackendWatch;
+  readonly leaks: LeakReports;
+
+  constructor(readonly pool: WatchedPool) {
+    this.history = new History(pool);
+    this.backend = new BackendWatch(pool);
+    this.leaks = new LeakReports(pool);
+  }
+}
