@@ -1,3 +1,5 @@
+import { driverMappings } from './test/drivers/mappings.mjs';
+
 const project = (displayName, pattern) => ({
   displayName,
   testMatch: [`<rootDir>/test/**/${pattern}`],
@@ -5,13 +7,15 @@ const project = (displayName, pattern) => ({
   testPathIgnorePatterns: ['/node_modules/', '<rootDir>/test/(orms|clients)/'],
   modulePathIgnorePatterns: ['/dist/(esm|cjs)/package.json'],
   extensionsToTreatAsEsm: ['.ts'],
-  transform: { '^.+\\.ts$': ['ts-jest', { useESM: true }] },
+  transform: { '^.+\\.c?ts$': ['ts-jest', { useESM: true }] },
   moduleNameMapper: {
+    ...driverMappings(process.env.DRIVERS),
     '^nestjs-pool$': '<rootDir>/lib/index.ts',
     '^nestjs-pool/otel$': '<rootDir>/lib/telemetry/index.ts',
     '^nestjs-pool/(core|testing|admin|prisma)$': '<rootDir>/lib/$1/index.ts',
     '^nestjs-pool/(.+)$': '<rootDir>/lib/factories/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
+    '^(\\./require-\\w+)\\.cjs$': '$1.cts',
     // Fastify's middleware plugin requires an ESM-only version, which jest cannot load before Node 24.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
   },

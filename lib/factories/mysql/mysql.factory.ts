@@ -8,6 +8,7 @@ import type { ConfigByKey } from '../sql/sql-factory-options.interface.js';
 import { sqlFactory } from '../sql/sql.factory.js';
 import { closeConnection, openConnection } from './connection-lifecycle.js';
 import type { MysqlFactoryOptions } from './mysql-factory-options.interface.js';
+import { mysqlDialect } from './mysql.dialect.js';
 import { resetConnection } from './reset-connection.js';
 
 /**
@@ -41,6 +42,7 @@ export function mysqlFactory(
       urlPattern: /^[\w+]+:\/\//,
       urlExample: 'mysql://user@host:3306/database',
     },
+    dialect: mysqlDialect,
     connect: openConnection,
     destroy: closeConnection,
     async validate(connection) {

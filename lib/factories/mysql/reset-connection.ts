@@ -2,11 +2,11 @@ import type { Connection } from 'mysql2/promise';
 import { forgetLevels } from '../sql/transaction-level.js';
 import { coreOf } from './core-connection.js';
 import type { MysqlFactoryOptions } from './mysql-factory-options.interface.js';
-import { mysqlDialect } from './mysql.dialect.js';
 import {
   isAutocommitting,
   isInTransaction,
   isStatusKnown,
+  refreshStatus,
   restoreAutocommit,
   takeModes,
 } from './session-status.js';
@@ -35,7 +35,7 @@ async function cleanUp(
   { resetSession, resetQuery }: MysqlFactoryOptions,
 ): Promise<void> {
   // First, because turning autocommit back on commits whatever is open.
-  if (needsRollback) await mysqlDialect.rollback(connection);
+  if (needsRollback) await refreshStatus(connection, 'ROLLBACK AND NO CHAIN NO RELEASE');
   if (resetSession) await connection.reset();
   if (resetQuery) await connection.query(resetQuery);
   await restoreAutocommit(connection);

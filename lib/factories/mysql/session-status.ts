@@ -61,3 +61,9 @@ export function isAutocommitting(connection: Connection): boolean {
 export async function restoreAutocommit(connection: Connection): Promise<void> {
   if (!isAutocommitting(connection)) await connection.query('SET autocommit = 1');
 }
+
+/** Whether a transaction is open once the statements sent so far have run. */
+export async function inTransaction(connection: Connection): Promise<boolean> {
+  if (!isStatusKnown(connection)) await refreshStatus(connection, 'DO 0');
+  return isInTransaction(connection);
+}

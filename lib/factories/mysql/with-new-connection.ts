@@ -1,10 +1,10 @@
 import { once } from 'node:events';
 import type { ConnectionOptions } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
-import { loadPeer } from '../../core/utils/load-peer.js';
 import { abortable } from '../common/abortable.js';
 import { scrubCredentials } from '../sql/driver-config.js';
 import type { CoreConnection } from './core-connection.js';
+import { mysqlDriver } from './mysql-driver.js';
 
 /** Connects and runs `first`. If either fails or `signal` aborts, no socket is left open. */
 export async function withNewConnection<R>(
@@ -13,7 +13,7 @@ export async function withNewConnection<R>(
   first: (connection: Connection) => Promise<R>,
 ): Promise<R> {
   // The promise API gives no way to reach a socket that is still connecting.
-  const { default: mysql } = await loadPeer(() => import('mysql2'), 'mysql2');
+  const mysql = mysqlDriver.load();
   signal.throwIfAborted();
 
   let core: CoreConnection | undefined;

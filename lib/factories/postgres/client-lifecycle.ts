@@ -3,12 +3,12 @@ import type {
   CreateContext,
   DestroyReason,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
-import { loadPeer } from '../../core/utils/load-peer.js';
 import { abortable } from '../common/abortable.js';
 import { closed, closeInTime } from '../sql/close-in-time.js';
 import { scrubCredentials } from '../sql/driver-config.js';
 import { interruptedError } from '../sql/interrupted-error.js';
-import { internals } from './client-internals.js';
+import { internals, transactionStatus } from './client-internals.js';
+import { pgDriver } from './pg-driver.js';
 
 const CANCEL_AGAIN_MILLIS = 250;
 
@@ -19,12 +19,13 @@ export async function openClient(
   config: ClientConfig,
   { signal, invalidate }: CreateContext,
 ): Promise<Client> {
-  const { default: pg } = await loadPeer(() => import('pg'), 'pg');
+  const pg = pgDriver.load();
   signal.throwIfAborted();
 
   let client: Client | undefined;
   try {
     client = new pg.Client(config);
+    transactionStatus(client);
     // pg can emit several errors for one death, so the listener stays for good.
     client.on('error', invalidate).on('end', invalidate);
     await abortable(signal, client.connect(), () => {});

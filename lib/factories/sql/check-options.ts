@@ -6,7 +6,7 @@ export const SQL_OPTIONS = { validationQuery: 'string', resetQuery: 'string' } a
 export function checkOptions<Options extends object>(
   factoryName: string,
   options: Options,
-  types: Record<keyof Options, 'string' | 'boolean'>,
+  types: Record<keyof Options, 'string' | 'boolean' | 'function'>,
 ): Options {
   const entries = Object.entries(options).map(([name, given]: [string, unknown]) => {
     if (!Object.hasOwn(types, name)) {

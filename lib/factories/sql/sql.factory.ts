@@ -11,6 +11,8 @@ import type { ConfigByKey } from './sql-factory-options.interface.js';
 
 interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
   format: ConfigFormat<Config>;
+  /** How transactions are run on these connections. */
+  dialect: unknown;
   connect(this: void, config: Config, context: CreateContext): Promise<T>;
 }
 
