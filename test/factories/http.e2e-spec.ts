@@ -1,7 +1,11 @@
+import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
+import http2 from 'node:http2';
 import https from 'node:https';
 import net from 'node:net';
+import { Writable } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect } from 'node:util';
 import { afterEach, describe, expect, it } from '@jest/globals';
 import { GenericKeyedObjectPool } from 'nestjs-pool/core';
@@ -10,12 +14,17 @@ import { buildConnector, fetch } from 'undici';
 import { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 
+/** More than undici buffers, and more than the pool does. */
+const [LARGE, HUGE] = [1_000_000, 70 * 2 ** 20];
 const routes = {
   '/': (res) => res.end('ok'),
+  '/echo': (res, req) => res.end(req.headers['x-added']),
   '/empty': (res) => res.writeHead(204).end(),
   '/close': (res) => res.setHeader('connection', 'close').end('bye'),
   '/brief': (res) => res.setHeader('keep-alive', 'timeout=1').end('brief'),
   '/endless': (res) => res.write('more to come'),
+  '/large': (res) => res.end(Buffer.alloc(LARGE, 'x')),
+  '/huge': (res) => res.end(Buffer.alloc(HUGE)),
   '/hang': () => {},
   '/break': (res) => res.destroy(),
 };
@@ -42,7 +51,7 @@ async function listen(server: net.Server, scheme = 'http') {
 }
 
 const serve = () =>
-  listen(http.createServer({ keepAliveTimeout: 60_000 }, (req, res) => routes[req.url!](res)));
+  listen(http.createServer({ keepAliveTimeout: 60_000 }, (req, res) => routes[req.url!](res, req)));
 
 function poolOf(config = {}, options = {}, abandoned?) {
   const pool = new GenericKeyedObjectPool(httpFactory(options), config, abandoned);
@@ -135,6 +144,16 @@ describe('an HTTP pool', () => {
       expect(pool.stats()).toMatchObject({ createdCount: 2, destroyedCount: 1 });
       expect([server.accepted, server.sockets.size]).toEqual([2, 1]);
     });
+  });
+
+  it('does not reuse a connection that was upgraded', async () => {
+    const upgrading = http.createServer().on('upgrade', (_request, socket) => {
+      socket.write('HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\n');
+    });
+    const [server, pool] = [await listen(upgrading), poolOf()];
+
+    await pool.use(server.origin, (client) => client.upgrade({ path: '/', protocol: 'echo' }));
+    await until(() => expect(pool.stats()).toMatchObject({ numIdle: 0, destroyedCount: 1 }));
   });
 
   it('lets a holder read on, and ask again, after the server closed in good order', async () => {
@@ -264,5 +283,167 @@ describe('an HTTP pool', () => {
     expect(error.cause.message).toContain(message);
     expect(inspect(error, { depth: null })).not.toContain('hunter2');
     expect(server.accepted).toBe(0);
+  });
+});
+
+describe('requests that share a lease', () => {
+  const passOn = (dispatch) => (options, handler) => dispatch(options, handler);
+  /** Each resolves, at the response's head, to a way of measuring its body. */
+  const WAYS = {
+    async 'request()'(client, _origin) {
+      const { body } = await send(client, '/large');
+      return async () => (await body.text()).length;
+    },
+    async 'a composed dispatcher'(client, origin) {
+      return WAYS['request()'](client.compose(passOn), origin);
+    },
+    async 'fetch()'(dispatcher, origin) {
+      const response = await fetch(`${origin}/large`, { dispatcher });
+      return async () => (await response.text()).length;
+    },
+  };
+
+  it.each(Object.keys(WAYS))('can have their bodies read afterwards, with %s', async (way) => {
+    const [server, pool] = [await serve(), poolOf()];
+    const lengths = await pool.use(server.origin, async (client) => {
+      const begin = () => WAYS[way](client, server.origin);
+      const measures = await Promise.all([begin(), begin(), begin()]);
+      // This one finds the response before it paused already.
+      await sleep(20);
+      measures.push(await begin());
+      return Promise.all(measures.reverse().map((measure) => measure()));
+    });
+
+    expect(lengths).toEqual([LARGE, LARGE, LARGE, LARGE]);
+    expect(await get(pool, server)).toBe('ok');
+    expect(server.accepted).toBe(1);
+  });
+
+  it('leave a response that blocks nobody to go at the pace of its reader', async () => {
+    const [server, pool] = [await serve(), poolOf()];
+    await pool.use(server.origin, async (client) => {
+      const { body } = await send(client, '/large');
+      await sleep(50);
+      expect(body.readableLength).toBeLessThan(LARGE / 2);
+    });
+  });
+
+  it('wait for a response of any size that is being read', async () => {
+    const [server, pool] = [await serve(), poolOf()];
+    let bytes = 0;
+    const slow = new Writable({
+      write(chunk, _encoding, done) {
+        bytes += chunk.length;
+        setImmediate(done);
+      },
+    });
+    const [, text] = await pool.use(server.origin, (client) =>
+      Promise.all([client.stream({ method: 'GET', path: '/huge' }, () => slow), read(client)]),
+    );
+    expect([bytes, text]).toEqual([HUGE, 'ok']);
+  });
+
+  it('fail behind an unread body that is too large to keep, which can still be read', async () => {
+    const [server, pool] = [await serve(), poolOf({}, { bodyTimeout: '2s' })];
+    await pool.use(server.origin, async (client) => {
+      const { body } = await send(client, '/huge');
+      await expect(send(client, '/')).rejects.toMatchObject({
+        code: 'HTTP_QUEUE_TIMEOUT',
+        message: expect.stringContaining('too large'),
+      });
+      expect((await body.arrayBuffer()).byteLength).toBe(HUGE);
+      expect(await read(client)).toBe('ok');
+    });
+    expect(server.requests).toBe(2);
+  });
+
+  it.each(Object.keys(WAYS))('fail behind a response that never ends, with %s', async (way) => {
+    const [server, pool] = [await serve(), poolOf({}, { queueTimeout: 30 })];
+    await pool.use(server.origin, async (client) => {
+      const { body } = await send(client, '/endless');
+      const error = await WAYS[way](client, server.origin).catch((thrown) => thrown);
+      expect((error.cause ?? error).code).toBe('HTTP_QUEUE_TIMEOUT');
+      expect(body.destroyed).toBe(false);
+    });
+    expect(await get(pool, server)).toBe('ok');
+    expect(server.requests).toBe(2);
+  });
+});
+
+describe('a dispatcher that is composed from a pooled client', () => {
+  const adding = (text) => (dispatch) => (options, handler) =>
+    dispatch(
+      { ...options, headers: { 'x-added': (options.headers?.['x-added'] ?? '') + text } },
+      handler,
+    );
+
+  it('runs its interceptors', async () => {
+    const [server, pool] = [await serve(), poolOf()];
+    await pool.use(server.origin, async (client) => {
+      expect(await read(client.compose(adding('a')), '/echo')).toBe('a');
+      const twice = client.compose([adding('a'), adding('b')]).compose(adding('c'));
+      expect(await read(twice, '/echo')).toBe('cba');
+      expect(await read(client, '/echo')).toBe('');
+    });
+  });
+
+  it('cannot send on the connection once another borrower has it', async () => {
+    const [server, pool] = [await serve(), poolOf()];
+    const kept = await pool.use(server.origin, (client) => client.compose(adding('a')));
+    await pool.use(server.origin, async () => {
+      await expect(read(kept)).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+    });
+    expect(server.requests).toBe(0);
+  });
+});
+
+describe('an HTTP pool over TLS', () => {
+  const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 1';
+  const names = '-subj /CN=test -addext subjectAltName=IP:127.0.0.1';
+  const pem = execFileSync('openssl', `${request} ${names}`.split(' '), { stdio: 'pipe' });
+  const serveBothVersions = () =>
+    listen(
+      http2.createSecureServer({ key: pem, cert: pem, allowHTTP1: true }, (req, res) =>
+        res.end(req.httpVersion),
+      ),
+      'https',
+    );
+
+  it('trusts the given authority, and speaks HTTP/1.1 to a server that offers HTTP/2', async () => {
+    const [server, pool] = [await serveBothVersions(), poolOf({}, { connect: { ca: pem } })];
+    expect([await get(pool, server), await get(pool, server)]).toEqual(['1.1', '1.1']);
+    expect(server.accepted).toBe(1);
+  });
+
+  it('fails the borrow when the certificate is not trusted', async () => {
+    await expect(poolOf().borrow((await serveBothVersions()).origin)).rejects.toMatchObject({
+      code: 'POOL_CREATE_FAILED',
+      cause: { code: 'DEPTH_ZERO_SELF_SIGNED_CERT' },
+    });
+  });
+});
+
+describe("the HTTP factory's settings", () => {
+  it('are read as environment variables spell them', async () => {
+    const options = { headersTimeout: ' 50ms', bodyTimeout: '', strictContentLength: 'true' };
+    await expect(get(poolOf({}, options), await serve(), '/hang')).rejects.toMatchObject({
+      code: 'UND_ERR_HEADERS_TIMEOUT',
+    });
+  });
+
+  it.each([
+    [{ headerTimeout: 1 }, 'Did you mean headersTimeout?'],
+    [{ bodyTimeout: 'soon' }, 'bodyTimeout is "soon"'],
+    [{ maxTotal: 5 }, 'It belongs in config'],
+    [{ connections: 5 }, 'Use maxTotalPerKey'],
+    [{ allowH2: true }, 'shared and not lent'],
+    ['https://user:hunter2@api.example.com', 'takes no URL'],
+  ])('are refused at once if they are %j', (options: any, advice) => {
+    expect(() => httpFactory(options)).toThrow(advice);
+    expect(() => httpFactory(options)).not.toThrow('hunter2');
+  });
+
+  it('space out the connects to an origin that is down', () => {
+    expect(poolOf().config.createBackoffMillis).toBe(1000);
   });
 });

@@ -1,5 +1,6 @@
 import { Socket } from 'node:net';
 import type { buildConnector } from 'undici';
+import { detached } from '../../core/utils/detached.js';
 
 /**
  * Supplies one Client with its socket. A Client connects only for its first request, so the socket
@@ -21,10 +22,6 @@ export class SocketSource {
     return this.socket?.destroyed === false;
   }
 
-  get isUnused(): boolean {
-    return this.spare !== undefined;
-  }
-
   async open(options: buildConnector.Options): Promise<void> {
     const socket = await new Promise<Socket>((resolve, reject) =>
       this.dial(options, (error, connected) => (error ? reject(error) : resolve(connected))),
@@ -39,7 +36,8 @@ export class SocketSource {
     // A request with its own Host header needs a TLS handshake for that name.
     if (!spare || spare.destroyed || options.servername) {
       spare?.destroy();
-      return this.dial(options, callback);
+      // The socket outlives the loan, and must not keep the borrower's context.
+      return detached(() => this.dial(options, callback));
     }
     // The Client would stall on a synchronous answer.
     queueMicrotask(() => callback(null, spare.ref()));
