@@ -1,7 +1,15 @@
 import { execFile } from 'node:child_process';
-import { mkdirSync, mkdtempSync, readFileSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  readdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterAll, describe, expect, it } from '@jest/globals';
 import ts from 'typescript';
@@ -9,17 +17,25 @@ import ts from 'typescript';
 const scratch = mkdtempSync(join(tmpdir(), 'nestjs-pool-worker-'));
 afterAll(() => rmSync(scratch, { recursive: true }));
 
+const OPTIONS = {
+  target: ts.ScriptTarget.ES2022,
+  experimentalDecorators: true,
+  useDefineForClassFields: false,
+};
+
 function compile(type, module) {
   const root = join(scratch, type);
-  for (const folder of ['common', 'worker']) {
-    const from = new URL(`../../lib/factories/${folder}/`, import.meta.url);
-    mkdirSync(join(root, folder), { recursive: true });
-    for (const file of readdirSync(from)) {
+  for (const folder of ['core', 'factories/common', 'factories/worker']) {
+    const from = new URL(`../../lib/${folder}/`, import.meta.url);
+    for (const file of readdirSync(from, { recursive: true, encoding: 'utf8' })) {
+      if (!file.endsWith('.ts')) continue;
       const source = readFileSync(new URL(file, from), 'utf8');
-      const output = ts.transpile(source, { module, target: ts.ScriptTarget.ES2022 });
-      writeFileSync(join(root, folder, file.replace(/ts$/, 'js')), output);
+      const target = join(root, folder, file.replace(/ts$/, 'js'));
+      mkdirSync(dirname(target), { recursive: true });
+      writeFileSync(target, ts.transpile(source, { ...OPTIONS, module }));
     }
   }
+  symlinkSync(new URL('../../node_modules', import.meta.url), join(root, 'node_modules'));
   writeFileSync(join(root, 'package.json'), JSON.stringify({ type }));
   return root;
 }
@@ -31,7 +47,7 @@ describe.each([
   it('keeps a process alive for a call, and not for an idle thread', async () => {
     const tasks = new URL('./fixtures/tasks.mjs', import.meta.url).href;
     const script = `
-      import('./worker/index.js').then(async ({ workerFactory }) => {
+      import('./factories/worker/index.js').then(async ({ workerFactory }) => {
         const context = { signal: new AbortController().signal, invalidate() {} };
         const factory = workerFactory(${JSON.stringify(tasks)});
         const [used] = await Promise.all([factory.create(context), factory.create(context)]);

@@ -79,6 +79,34 @@ describe('a pooled worker', () => {
     expect(pool.stats().createdCount).toBe(1);
   });
 
+  it('passes on the errors inside an error whole, even in a circle', async () => {
+    const error: any = await poolOf()
+      .use((worker) => worker.failDeeply())
+      .catch((thrown) => thrown);
+
+    expect([error.code, error.cause.code, error.original.code]).toEqual([
+      'E_OUTER',
+      'E_INNER',
+      'E_ORIGINAL',
+    ]);
+    expect(error.cause.cause.name).toBe('AggregateError');
+    expect(error.cause.cause.errors).toMatchObject([{ code: 'ECONNREFUSED' }, 'plain']);
+  });
+
+  it('takes a heap limit as an environment variable spells it', async () => {
+    const resourceLimits: any = { maxOldGenerationSizeMb: '48' };
+    const pool = poolOf(workerFactory(tasks, { resourceLimits }));
+    expect(await pool.use((worker) => worker.heapLimit())).toBe(48);
+  });
+
+  it.each([
+    [{ maxTotal: 4 }, 'It belongs in config'],
+    [{ workerdata: 1 }, 'Did you mean workerData?'],
+    [{ resourceLimits: { maxOldGenerationSizeMb: '1GB' } }, 'a number of megabytes'],
+  ])('refuses the options %j', (options: any, advice) => {
+    expect(() => workerFactory(tasks, options)).toThrow(advice);
+  });
+
   it('passes on an error whose name is read-only', async () => {
     await expect(poolOf().use((worker) => worker.abort())).rejects.toMatchObject({
       name: 'AbortError',
@@ -151,7 +179,41 @@ describe('a worker that cannot start', () => {
   });
 });
 
+describe.each(['throws', 'rejects'])('work that is left in a thread, and %s later,', (how) => {
+  it("does not fail the next borrower's calls, and retires the thread after them", async () => {
+    const [pool, gate, errors] = [poolOf(), sharedInt(), [] as any[]];
+    pool.on('factoryError', ({ error }) => errors.push(error));
+    await pool.use((worker) => worker.failLater(gate, how));
+
+    const id = await pool.use(async (worker) => (await worker.setOff(gate), worker.id()));
+    expect(await pool.use((worker) => worker.id())).not.toBe(id);
+    expect(errors).toMatchObject([{ cause: { message: 'left behind' } }]);
+  });
+
+  it('fails the borrower that left it', async () => {
+    const gate = sharedInt();
+    const work = poolOf().use(async (worker) => {
+      await worker.failLater(gate, how);
+      await worker.setOff(gate);
+    });
+    await expect(work).rejects.toMatchObject({ cause: { message: 'left behind' } });
+  });
+
+  it('has an idle thread destroyed', async () => {
+    const [pool, gate] = [poolOf(), sharedInt()];
+    await pool.use((worker) => worker.failLater(gate, how));
+    open(gate);
+    await until(() => expect(pool.stats()).toMatchObject({ numIdle: 0, destroyedCount: 1 }));
+  });
+});
+
 describe('a worker that dies', () => {
+  it('rejects a call whose own callback throws, on a thread that others have used', async () => {
+    const pool = poolOf();
+    await pool.use((worker) => worker.id());
+    await expect(pool.use((worker) => worker.throwInCallback())).rejects.toThrow('in a callback');
+  });
+
   it('rejects its call and is replaced', async () => {
     const pool = poolOf();
     const first = await pool.use((worker) => worker.id());

@@ -5,9 +5,19 @@ export interface Call {
   args?: unknown[];
 }
 
+/** A clone of an error loses its own name and properties, such as `code`, so they travel beside it. */
+export interface Failure {
+  error: unknown;
+  properties?: Record<string, unknown>;
+  /** The errors among its properties, such as `cause`. */
+  nested?: Record<string, Failure | Failure[]>;
+}
+
 export type Reply =
   | { callId: number; result: unknown }
-  | { callId: number; error: unknown; properties?: Record<string, unknown> };
+  | { callId: number; failure: Failure }
+  /** An exception that nothing caught, in work that this call began. */
+  | { callId: number; uncaught: Failure };
 
 /** The id of the thread's first reply, which lists the module's functions. */
 export const LOAD_CALL_ID = 0;
@@ -18,10 +28,12 @@ export const LOAD_CALL_ID = 0;
  */
 export function threadScript(moduleUrl: URL): URL {
   const source = `
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { inspect, types } from 'node:util';
 import { parentPort } from 'node:worker_threads';
 
 const functions = new Map();
+const currentCall = new AsyncLocalStorage();
 
 async function load() {
   const namespace = await import(${JSON.stringify(moduleUrl.href)}).catch((error) => {
@@ -47,27 +59,44 @@ function canClone(value) {
   }
 }
 
-// A clone of an error loses its own name and properties, such as "code", so they travel beside it.
-function describe(error) {
-  if (!(error instanceof Error)) return { error: canClone(error) ? error : inspect(error) };
-  const { name, message, stack } = error;
-  const entries = Object.entries({ ...error, name }).filter(canClone);
-  return {
-    error:
-      types.isNativeError(error) && canClone(error)
-        ? error
-        : Object.assign(new Error(message), { stack }),
-    properties: Object.fromEntries(entries),
-  };
+const isError = (value) => value instanceof Error;
+
+function describe(error, seen = new Set()) {
+  if (!isError(error)) return { error: canClone(error) ? error : inspect(error) };
+  const { name, message, stack, cause, errors } = error;
+  const clone =
+    types.isNativeError(error) && canClone(error)
+      ? error
+      : Object.assign(new Error(message), { stack });
+  if (seen.has(error)) return { error: clone };
+  seen.add(error);
+
+  const [properties, nested] = [{}, {}];
+  const hidden = Object.entries({ cause, errors }).filter(([key]) => key in error);
+  for (const [key, value] of [...Object.entries({ ...error, name }), ...hidden]) {
+    if (Object.hasOwn(nested, key)) continue;
+    if (isError(value)) nested[key] = describe(value, seen);
+    else if (Array.isArray(value) && value.some(isError)) {
+      nested[key] = value.map((each) => describe(each, seen));
+    } else if (canClone(value)) properties[key] = value;
+  }
+  return { error: clone, properties, nested };
 }
 
 async function answer(callId, work) {
   try {
-    parentPort.postMessage({ callId, result: await work() });
+    parentPort.postMessage({ callId, result: await currentCall.run(callId, work) });
   } catch (error) {
-    parentPort.postMessage({ callId, ...describe(error) });
+    parentPort.postMessage({ callId, failure: describe(error) });
   }
 }
+
+// Only the pool knows whether the borrower that began this work still has the thread.
+process.on('uncaughtException', (error) => {
+  if (process.listenerCount('uncaughtException') > 1) return;
+  const callId = currentCall.getStore() ?? ${LOAD_CALL_ID};
+  parentPort.postMessage({ callId, uncaught: describe(error) });
+});
 
 parentPort.on('message', ({ callId, name, args }) => {
   answer(callId, () => name === undefined || functions.get(name)(...args));

@@ -2,6 +2,7 @@ import { availableParallelism } from 'node:os';
 import { pathToFileURL } from 'node:url';
 import type { PooledObjectFactory } from '../../core/interfaces/pooled-object-factory.interface.js';
 import { abortable } from '../common/abortable.js';
+import { readWorkerOptions } from './read-worker-options.js';
 import { WorkerThread } from './worker-thread.js';
 import type { PooledWorker, WorkerFactoryOptions } from './worker.interface.js';
 
@@ -18,14 +19,17 @@ export function workerFactory<M = Record<string, (...args: unknown[]) => unknown
   options: WorkerFactoryOptions = {},
 ): PooledObjectFactory<PooledWorker<M>> {
   const moduleUrl = toModuleUrl(module);
+  const settings = readWorkerOptions(options);
   // Kept apart from the pooled objects, so that no export's name can clash with one of ours.
   const threads = new WeakMap<object, WorkerThread>();
 
   return {
     defaults: { maxTotal: availableParallelism() },
+    promiseMethods: () => true,
+    callbackMethods: [],
 
     async create({ signal, invalidate }) {
-      const thread = new WorkerThread(moduleUrl, options, invalidate);
+      const thread = new WorkerThread(moduleUrl, settings, invalidate);
       const stop = () => thread.terminate('not started');
       try {
         const names = await abortable(signal, thread.loaded, stop);
@@ -39,8 +43,9 @@ export function workerFactory<M = Record<string, (...args: unknown[]) => unknown
     },
 
     validate: (worker) => threads.get(worker)!.call() as Promise<boolean>,
+    activate: (worker) => threads.get(worker)!.activate(),
     // The next borrower must not wait behind a call that the last one left running.
-    passivate: (worker) => threads.get(worker)!.drained(),
+    passivate: (worker) => threads.get(worker)!.passivate(),
     destroy: (worker, reason) => threads.get(worker)!.terminate(reason),
   };
 }
