@@ -198,10 +198,16 @@ describe.each(ADAPTERS)('a lease behind a stream on %s', (adapter) => {
     await stats({ numIdle: 1 });
   });
 
-  it.each(['/file', '/generator', '/iterator'])('is not leaked by HEAD %s', async (path) => {
+  it('is never taken for a HEAD of a generator, which does not start', async () => {
+    expect((await app.get('/generator', { method: 'HEAD' })).status).toBe(200);
+    await settle();
+    expect([app.db.stats().borrowedCount, gate.arrivals]).toEqual([0, 0]);
+  });
+
+  it.each(['/file', '/iterator', '/service-file'])('is not leaked by HEAD %s', async (path) => {
     gate.open();
-    await app.get(path, { method: 'HEAD' });
-    await stats({ numActive: 0 });
+    expect((await app.get(path, { method: 'HEAD' })).status).toBe(200);
+    await stats({ borrowedCount: 1, returnedCount: 1, numActive: 0, numIdle: 1 });
   });
 
   it('is not leaked by pipelined requests whose connection drops', async () => {

@@ -58,13 +58,14 @@ export async function startContext(setup: Setup = {}) {
 }
 
 export async function startApp(
-  adapter: (typeof ADAPTERS)[number],
+  adapter: (typeof ADAPTERS)[number] | FastifyAdapter<any, any, any>,
   setup: Setup,
   prepare?: (app: INestApplication) => unknown,
 ) {
   const { factory, root } = rootOf(setup);
   const { logs, logger } = capturingLogger();
-  const server = adapter === 'Express' ? new ExpressAdapter() : new FastifyAdapter();
+  const named = { Express: ExpressAdapter, Fastify: FastifyAdapter };
+  const server = typeof adapter === 'string' ? new named[adapter]() : adapter;
   const app = await NestFactory.create(root, server, { logger, abortOnError: false });
   await prepare?.(app);
   await app.listen(0, '127.0.0.1');

@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { ServerHttp2Stream } from 'node:http2';
 import type { Socket } from 'node:net';
 
 /** Express hands out Node's own objects, and Fastify wraps them. */
@@ -9,12 +10,15 @@ export function rawOf<Raw>(value: Raw & { raw?: Raw }): Raw {
 /** Follows one response to its end. It adds no listener until someone asks. */
 export class HttpResponse {
   private readonly socket: Socket | undefined;
+  /** Set over HTTP/2. */
+  private readonly stream: ServerHttp2Stream | undefined = undefined;
 
   constructor(
     request: IncomingMessage,
     private readonly response: ServerResponse,
   ) {
     this.socket = request.socket;
+    if (request.httpVersionMajor === 2) this.stream = Reflect.get(response, 'stream');
   }
 
   get isClosed(): boolean {
@@ -22,7 +26,9 @@ export class HttpResponse {
   }
 
   get isComplete(): boolean {
-    return this.response.writableFinished;
+    const { response, stream } = this;
+    // Over HTTP/2, a response counts as finished once its stream has closed, for whatever reason.
+    return stream ? response.writableEnded && !stream.aborted : response.writableFinished;
   }
 
   /** Whether the reply has begun, and may go on for ever. */
@@ -32,7 +38,9 @@ export class HttpResponse {
 
   /** Neither the request's `close` nor its signal will do: both fire on a healthy POST. */
   onceClosed(listener: () => void): void {
-    const { response, socket } = this;
+    const { response, socket, stream } = this;
+    // The response to a HEAD does not close with its stream.
+    if (stream) return void stream.once('close', listener);
     // A pipelined response that is queued behind others does not close with its connection.
     const queuedOn = response.socket ? undefined : socket?.setMaxListeners(0);
     const onClose = () => {
