@@ -10,6 +10,7 @@ import type {
 } from './module/interfaces/pool-module-options.interface.js';
 import { PoolCoreModule } from './module/pool-core.module.js';
 import { PoolFeatureModule } from './module/pool-feature.module.js';
+import { ShutdownRelay } from './module/pool.lifecycle.js';
 import { checkDefinitions } from './module/read-options.js';
 
 /** Registers an app's pools. It sits above the layers, as it provides the health indicator too. */
@@ -43,7 +44,7 @@ function root(core: DynamicModule, pools: PoolDefinition[] = []): DynamicModule 
     module: PoolModule,
     global: true,
     imports: [core, ...PoolModule.forFeature(pools).imports!],
-    providers: [PoolHealthIndicator],
+    providers: [PoolHealthIndicator, ShutdownRelay],
     exports: [PoolHealthIndicator],
   };
 }

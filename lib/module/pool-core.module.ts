@@ -41,6 +41,6 @@ async function createPools(options: PoolModuleOptions | undefined, moduleRef: Mo
     PoolLifecycle,
     PoolService,
   ],
-  exports: [APP_POOLS, PoolService],
+  exports: [APP_POOLS, PoolLifecycle, PoolService],
 })
 export class PoolCoreModule extends ConfigurableModuleClass {}

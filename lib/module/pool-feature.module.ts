@@ -14,6 +14,8 @@ import { getFactoryToken, getHandleToken, getPoolToken } from './pool.tokens.js'
 import { checkAsyncDefinition } from './read-options.js';
 
 const POOL_SETTINGS = Symbol('pool settings');
+const MODULE_ID = Symbol('pool module id');
+let moduleCount = 0;
 
 /** An arrow function is left for the pool to refuse, which says what a factory is. */
 function isClass(factory: unknown): factory is Type<AnyPoolFactory> {
@@ -33,7 +35,7 @@ export class PoolFeatureModule {
     const { name = DEFAULT_POOL_NAME, factory } = definition;
     const provide = getFactoryToken(name);
     return featureModule(name, definition, [
-      { provide: POOL_SETTINGS, useValue: definition },
+      { provide: POOL_SETTINGS, useFactory: () => definition },
       isClass(factory) ? { provide, useClass: factory } : { provide, useFactory: () => factory },
     ]);
   }
@@ -65,6 +67,8 @@ function featureModule(
     imports,
     providers: [
       ...providers,
+      // Nest 10 merges dynamic modules whose metadata looks the same as text.
+      { provide: MODULE_ID, useValue: ++moduleCount },
       {
         provide: pool,
         inject: [APP_POOLS, POOL_SETTINGS, getFactoryToken(name)],
