@@ -1,10 +1,17 @@
-import { afterEach, describe, expect, it, jest } from '@jest/globals';
+import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals';
 import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
 import { EventEmitter } from 'node:events';
 import { advance, settle, useFakeClock } from './support/clock.js';
 import { failure, hang, heard, take } from './support/fakes.js';
 
 useFakeClock();
+
+let warnings: unknown[];
+beforeEach(() => {
+  warnings = [];
+  jest.spyOn(process, 'emitWarning').mockImplementation((text) => void warnings.push(text));
+});
+afterEach(() => void jest.restoreAllMocks());
 
 describe('a factory with only create()', () => {
   it('pools objects that have no way to close', async () => {
@@ -132,6 +139,7 @@ describe('a method that only has the name of a close method', () => {
     expect(pool.stats().numIdle).toBe(1);
     await pool.close();
     expect(files.log).toEqual([1, 2, 'ended']);
+    expect(warnings).toEqual([expect.stringContaining('so the pool will try end()')]);
   });
 
   it('is used all the same if the factory names it', async () => {
@@ -143,14 +151,11 @@ describe('a method that only has the name of a close method', () => {
 });
 
 describe('objects that the pool cannot tell how to close', () => {
-  afterEach(() => void jest.restoreAllMocks());
-
   async function warningsFor(factory) {
-    const warn = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
     const pool = new GenericObjectPool(factory);
     await pool.addObject();
     await pool.addObject();
-    return warn.mock.calls.map(([message]) => message);
+    return warnings;
   }
 
   it.each([
@@ -158,8 +163,7 @@ describe('objects that the pool cannot tell how to close', () => {
     ['close()', { create: () => ({ close: (handle, callback) => callback(handle) }) }],
     ["none of the factory's closeMethods", { create: () => ({}), closeMethods: ['stop'] }],
   ])('are reported once, as soon as one is made, when they have %s', async (sign, factory) => {
-    const warnings = await warningsFor(factory);
-    expect(warnings).toEqual([expect.stringContaining(`They have ${sign}`)]);
+    expect(await warningsFor(factory)).toEqual([expect.stringContaining(`They have ${sign}`)]);
     expect(warnings[0]).toContain('Give the factory a destroy(object)');
   });
 

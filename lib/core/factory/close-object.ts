@@ -32,9 +32,21 @@ export function closeMethodsOf(object: object, names: readonly PropertyKey[]): P
   });
 }
 
-/** A method that suggests that an object with no known way to close has need of one. */
-export function resourceMethodOf(object: object): PropertyKey | undefined {
-  return RESOURCE_METHODS.find((name) => methodOf(object, name));
+/** Says why the pool may leave this object open, if it may. */
+export function doubtAboutClosing(
+  object: object,
+  names: readonly PropertyKey[],
+): string | undefined {
+  const [chosen] = closeMethodsOf(object, names);
+  if (names !== USUAL_CLOSE_METHODS) {
+    const isMissing = chosen === undefined && names.length > 0;
+    return isMissing ? "They have none of the factory's closeMethods" : undefined;
+  }
+  const likeliest = RESOURCE_METHODS.find((name) => methodOf(object, name));
+  if (likeliest === chosen) return undefined;
+  return chosen === undefined
+    ? `They have ${String(likeliest)}(), but no method that plainly closes them, so they stay open`
+    : `They have ${String(likeliest)}(), but it seems to close something else, so the pool will try ${String(chosen)}()`;
 }
 
 /**

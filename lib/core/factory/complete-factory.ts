@@ -7,7 +7,7 @@ import type {
 } from '../interfaces/pooled-object-factory.interface.js';
 import { describePool } from '../utils/text.js';
 import { USUAL_CLOSE_METHODS } from './close-methods.js';
-import { closeMethodsOf, closeObject, resourceMethodOf } from './close-object.js';
+import { closeMethodsOf, closeObject, doubtAboutClosing } from './close-object.js';
 
 const DEATH_EVENTS = ['error', 'close', 'end', 'exit'];
 
@@ -44,18 +44,13 @@ function isEmitter(object: unknown): object is EventEmitter {
   return typeof on === 'function' && typeof emit === 'function';
 }
 
-/** Warns if the pool would leave the object open. Returns whether it did. */
+/** Warns if the pool may leave the object open. Returns whether it did. */
 function warnIfUnclosable(object: object, names: readonly PropertyKey[], pool?: string): boolean {
-  if (names.length === 0 || closeMethodsOf(object, names).length > 0) return false;
-  const sign = resourceMethodOf(object);
-  const isGuess = names === USUAL_CLOSE_METHODS;
-  if (isGuess && !sign) return false;
-  const problem = isGuess
-    ? `They have ${String(sign)}(), but no method that plainly closes them`
-    : "They have none of the factory's closeMethods";
+  const doubt = doubtAboutClosing(object, names);
+  if (!doubt) return false;
   process.emitWarning(
     `${pool === undefined ? 'A pool' : describePool(pool)} cannot tell how to close its objects. ` +
-      `${problem}, so they will be left open. Give the factory a destroy(object).`,
+      `${doubt}. Give the factory a destroy(object).`,
     { code: 'POOL_DESTROY_MISSING' },
   );
   return true;
