@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { validateSync } from 'class-validator';
+import { IsInt, Max, validateSync } from 'class-validator';
 import {
   AbandonedConfig,
   GenericKeyedObjectPool,
@@ -8,6 +8,7 @@ import {
   GenericObjectPoolConfig,
 } from 'nestjs-pool/core';
 import { inspect } from 'node:util';
+import { findUselessSettings } from '../../lib/core/config/find-useless-settings.js';
 import { useFakeClock } from './support/clock.js';
 import { keyedPool, plainPool, thrownBy } from './support/fakes.js';
 
@@ -26,7 +27,11 @@ describe('settings as people type them', () => {
     ['testOnBorrow', [true, 'TRUE', 'True', 'yes', 'on', '1', 1], true],
     ['maxWaitMillis', [90_000, '90000', '90s', '1.5m', '90 seconds', ' "90S" '], 90_000],
     ['maxWaitMillis', ['1.1s', '1100ms'], 1100],
-    ['maxWaitMillis', [0, '0', '0s'], 0],
+    ['maxWaitMillis', [0, '0', '0s', 'PT0S'], 0],
+    ['maxWaitMillis', ['PT90S', 'PT1M30S', 'pt1m30s', ' "PT90.000S" '], 90_000],
+    ['maxWaitMillis', ['PT1.1S'], 1100],
+    ['maxLifetimeMillis', ['P1DT2H', 'PT26H'], 93_600_000],
+    ['maxWaitMillis', ['-1ms', 'PT-0.001S', '-PT1S', 'Infinity'], -1],
   ])('%s reads each of %j as %j', (option, spellings, expected) => {
     for (const value of spellings) expect(configOf({ [option]: value })[option]).toBe(expected);
   });
@@ -102,7 +107,8 @@ describe('bad settings', () => {
     ['maxTotal', [0, -2, '1e3', '0x10', '8 objects', '2.5', true, [8], {}, 2 ** 53]],
     ['minIdle', [-1, Infinity]],
     ['maxWaitMillis', [-2, 0.5, '0.5ms', '-1s', '5 parsecs', 's', '1.5', '1m30s', '1,000']],
-    ['hookTimeoutMillis', [0, '0s']],
+    ['maxWaitMillis', ['P', 'PT', 'P1DT', 'P1M', 'PT30', 'PT0.0001S', 'PT30S later']],
+    ['hookTimeoutMillis', [0, '0s', 'PT0S']],
     ['lifo', [2, 'ture', ['true']]],
     ['evictionPolicy', ['DefaultEvictionPolicy']],
   ])('include %s as any of %j', (option, values) => {
@@ -170,6 +176,122 @@ describe('bad settings', () => {
     expect(faulty(new GenericObjectPoolConfig({ maxTotal: '20', lifo: 'x' }))).toEqual(['lifo']);
     expect(faulty(new GenericKeyedObjectPoolConfig({ maxTotal: 0 }))).toEqual(['maxTotal']);
     expect(faulty(new AbandonedConfig())).toEqual([]);
+  });
+});
+
+describe("an app's own class-validator rule", () => {
+  class SmallPoolConfig extends GenericObjectPoolConfig {}
+  for (const rule of [IsInt(), Max(20)]) rule(SmallPoolConfig.prototype, 'maxTotal');
+
+  it('is checked when the pool is made', () => {
+    expect(faultsOf(new SmallPoolConfig({ maxTotal: 21 }))).toEqual([
+      'config.maxTotal is not allowed: maxTotal must not be greater than 20',
+    ]);
+  });
+
+  it("takes a number from the environment, and does not replace the pool's rule", () => {
+    expect(configOf(new SmallPoolConfig({ maxTotal: '20' })).maxTotal).toBe(20);
+    expect(faultsOf(new SmallPoolConfig({ maxTotal: 0 }))).toEqual([
+      expect.stringContaining('config.maxTotal is 0, but must be a whole number of 1 or more'),
+    ]);
+  });
+});
+
+describe("another pool's option", () => {
+  const adviceOn = (name, value) => faultsOf({ [name]: value })[0]!.split('is not an option. ')[1];
+
+  it.each([
+    ['maximumPoolSize', 10, 'maxTotal', 10],
+    ['spring.datasource.hikari.maximum-pool-size', '10', 'maxTotal', 10],
+    ['connectionLimit', 0, 'maxTotal', -1],
+    ['MINIMUM_IDLE', 2, 'minIdle', 2],
+    ['queueLimit', 0, 'maxWaiters', -1],
+    ['fifo', true, 'lifo', false],
+    ['connectionTimeout', 2500, 'maxWaitMillis', 2500],
+    ['connectionTimeoutMillis', 0, 'maxWaitMillis', -1],
+    ['maxWait', 'PT2S', 'maxWaitMillis', 2000],
+    ['idleTimeout', 600_000, 'softMinEvictableIdleTimeMillis', 600_000],
+    ['maxAge', 0, 'maxLifetimeMillis', -1],
+    ['maxConnLifetimeMillis', 60_000, 'maxLifetimeMillis', 60_000],
+    ['maxLifetimeSeconds', 60, 'maxLifetimeMillis', 60_000],
+    ['validationQueryTimeout', 3, 'hookTimeoutMillis', 3000],
+    ['validationInterval', 3000, 'validateAfterInactivityMillis', 3000],
+  ])('%s: %j gets advice that sets %s to %j', (name, value, option, meant) => {
+    const [, advised, text] = /Write (\w+): ([^.]+)/.exec(adviceOn(name, value)!)!;
+    expect([advised, configOf({ [option]: text })[option]]).toEqual([option, meant]);
+  });
+
+  it.each([
+    [
+      'leakDetectionThreshold',
+      "Did you mean suspectTimeout? It belongs in abandoned. Write suspectTimeout: '2000ms'. " +
+        'Mind the unit: a bare number is milliseconds there and seconds here',
+    ],
+    ['remove-abandoned-timeout', 'It belongs in abandoned'],
+    ['jdbcUrl', 'Give it to the factory'],
+    ['fairQueue', 'Leave it out: the queue is always fair'],
+  ])('%s gets the advice: %s', (name, advice) => {
+    expect(adviceOn(name, 2000)).toBe(advice);
+  });
+
+  it("gets a keyed pool's name for it", () => {
+    expect(thrownBy(() => keyedPool({ minimumIdle: 1, maxIdle: 2 } as never)).faults).toEqual([
+      expect.stringContaining('Write minIdlePerKey: 1'),
+      expect.stringContaining('Did you mean maxIdlePerKey?'),
+    ]);
+  });
+
+  it('is never repeated if it is text', () => {
+    expect(adviceOn('maxAge', 'hunter2')).toBe('Did you mean maxLifetimeMillis?');
+  });
+});
+
+describe('a setting that another makes useless', () => {
+  function uselessIn(config, abandoned?, make: any = plainPool) {
+    const { pool } = make(config, abandoned);
+    const inForce = { config: pool.config, abandoned: pool.internals.abandonedConfig };
+    return findUselessSettings(inForce, { config, abandoned });
+  }
+
+  it.each([-1, 0])('is each leak setting, with maintenance set to %d', (period) => {
+    const abandoned = { removeAbandonedOnMaintenance: 'true', suspectTimeout: 5 };
+    const because = `because a timeBetweenEvictionRunsMillis of ${period} turns maintenance off`;
+    expect(uselessIn({ timeBetweenEvictionRunsMillis: period }, abandoned)).toEqual([
+      `removeAbandonedOnMaintenance has no effect, ${because}`,
+      `suspectTimeout has no effect, ${because}`,
+    ]);
+  });
+
+  it.each([
+    ['testWhileIdle', { testWhileIdle: true, numTestsPerEvictionRun: 0 }, {}],
+    ['maxWaiters', { maxWaiters: 5, blockWhenExhausted: false }, {}],
+    ['targetWaitMillis', { targetWaitMillis: '2s', maxWaitMillis: '1s' }, {}],
+    ['maxPerGroup', { maxPerGroup: 9 }, {}],
+    ['maxIdle', { maxIdle: 20 }, {}],
+    ['minEvictableIdleTimeMillis', { minEvictableIdleTimeMillis: 9, maxLifetimeMillis: 5 }, {}],
+    ['softMinEvictableIdleTimeMillis', { softMinEvictableIdleTimeMillis: 9, minIdle: 8 }, {}],
+    ['removeAbandonedTimeout', {}, { removeAbandonedTimeout: 5 }],
+    ['suspectTimeout', {}, { suspectTimeout: 400, removeAbandonedOnMaintenance: true }],
+  ])('is %s in %j with %j', (option, config, abandoned) => {
+    expect(uselessIn(config, abandoned)).toEqual([
+      expect.stringMatching(`^${option} has no effect`),
+    ]);
+  });
+
+  it("is a key's cap above the pool's", () => {
+    const config = { maxTotal: 4, perKey: { a: { maxTotal: 5 }, b: { maxIdle: 1 } } };
+    expect(uselessIn(config, {}, keyedPool)).toEqual([expect.stringContaining('["a"].maxTotal')]);
+  });
+
+  it.each([
+    [
+      { timeBetweenEvictionRunsMillis: -1, testWhileIdle: false },
+      { removeAbandonedOnBorrow: true },
+    ],
+    [{ maxLifetimeMillis: '1m', maxIdle: 8, maxWaiters: '', blockWhenExhausted: false }, null],
+    [{ maxTotal: -1, maxIdle: 20, maxWaitMillis: -1, targetWaitMillis: 50 }, undefined],
+  ])('is never a default, nor one that is off or unset, as in %j', (config, abandoned) => {
+    expect(uselessIn(config, abandoned)).toEqual([]);
   });
 });
 

@@ -1,5 +1,6 @@
 import type { PooledObjectHooks } from '../interfaces/pooled-object-factory.interface.js';
-import { defaultsOf, readSettings, type Settings, type SettingTypes } from './read-settings.js';
+import { readConfig } from './read-config.js';
+import { defaultsOf, type Settings } from './read-settings.js';
 import { settingsOf } from './setting.decorator.js';
 import { isUnset } from './value-types.js';
 
@@ -18,12 +19,11 @@ export function mergeConfig(
   { factory, inherited, own }: ConfigSources,
   faults: string[],
 ): Settings {
-  const types = settingsOf(configClass.prototype);
-  const ownSettings = readLayer(types, own, faults, 'config');
+  const ownSettings = readLayer(configClass, own, faults, 'config');
   const merged = defaultsOf(configClass);
   for (const layer of [
-    readLayer(types, factory?.defaults, faults, 'factory.defaults'),
-    readLayer(types, inherited, faults, 'defaults'),
+    readLayer(configClass, factory?.defaults, faults, 'factory.defaults'),
+    readLayer(configClass, inherited, faults, 'defaults'),
     ownSettings,
   ]) {
     // Whoever sets testOnBorrow means every borrow or none, whatever window they inherited.
@@ -35,8 +35,14 @@ export function mergeConfig(
 }
 
 /** A faulty option becomes `NaN`, as a default in its place could look like a second fault. */
-function readLayer(types: SettingTypes, input: unknown, faults: string[], path: string): Settings {
-  const settings = readSettings(types, input, faults, path);
+function readLayer(
+  configClass: { prototype: object },
+  input: unknown,
+  faults: string[],
+  path: string,
+): Settings {
+  const types = settingsOf(configClass.prototype);
+  const settings = readConfig(configClass, input, faults, path);
   for (const [name, value] of Object.entries(input ?? {})) {
     if (types.has(name) && !isUnset(value)) settings[name] ??= NaN;
   }

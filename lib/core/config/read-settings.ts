@@ -14,6 +14,17 @@ export function readSettings(
   faults: string[],
   path = '',
 ): Settings {
+  return collectSettings(types, input, faults, path);
+}
+
+/** As `readSettings`. If a validator has run, `invalid` has the options that it refused. */
+export function collectSettings(
+  types: SettingTypes,
+  input: unknown,
+  faults: string[],
+  path: string,
+  invalid?: ReadonlyMap<string, unknown>,
+): Settings {
   const settings: Settings = {};
   if (isUnset(input)) return settings;
   if (!record.parse(input)) {
@@ -24,12 +35,13 @@ export function readSettings(
   for (const [name, value] of Object.entries(input as Settings)) {
     const type = types.get(name);
     if (!type) {
-      // Its value stays out of the message: a misplaced option is often a password.
-      const advice = suggestOption(name, [...types.keys()]);
+      // Text stays out of the message: a misplaced option is often a password.
+      const advice = suggestOption(name, [...types.keys()], value);
       faults.push(`${quote(prefix + name)} is not an option. ${advice}`);
     } else if (!isUnset(value)) {
       const parsed = type.parse(value);
-      if (parsed === undefined) faults.push(describeFault(prefix + name, value, type));
+      if (invalid ? invalid.has(name) : parsed === undefined)
+        faults.push(describeFault(prefix + name, value, type));
       else settings[name] = parsed;
     }
   }

@@ -1,7 +1,7 @@
 import { AbandonedConfig, type LogWriter } from './abandoned.config.js';
-import { defaultsOf, readSettings } from './read-settings.js';
+import { readConfig } from './read-config.js';
+import { defaultsOf } from './read-settings.js';
 import type { Resolved } from './resolved-config.interface.js';
-import { settingsOf } from './setting.decorator.js';
 
 /** Both timeouts are in milliseconds here. */
 export type ResolvedAbandonedConfig = Resolved<AbandonedConfig>;
@@ -14,9 +14,8 @@ export function resolveAbandonedConfig(
   own: unknown,
   faults: string[],
 ): ResolvedAbandonedConfig {
-  const types = settingsOf(AbandonedConfig.prototype);
-  const { logWriter = standardError, ...base } = readSettings(
-    types,
+  const { logWriter = standardError, ...base } = readConfig(
+    AbandonedConfig,
     inherited,
     faults,
     'defaults.abandoned',
@@ -24,6 +23,6 @@ export function resolveAbandonedConfig(
   return Object.freeze({
     ...defaultsOf(AbandonedConfig),
     logWriter,
-    ...(own === null ? {} : { ...base, ...readSettings(types, own, faults, 'abandoned') }),
+    ...(own === null ? {} : { ...base, ...readConfig(AbandonedConfig, own, faults, 'abandoned') }),
   }) as ResolvedAbandonedConfig;
 }

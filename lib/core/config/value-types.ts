@@ -4,7 +4,7 @@ import ms from 'ms';
 export type Count = number | string;
 /** A boolean, or one as an environment variable spells it. */
 export type Flag = boolean | string;
-/** A number in the option's own unit, or text with a unit, such as `'250ms'`, `'30s'` or `'5m'`. */
+/** A number in the option's own unit, or text with a unit, such as `'250ms'`, `'30s'` or `'PT5M'`. */
 export type Duration = number | string;
 
 /** One kind of setting: how it is read, and how to tell a user what it takes. */
@@ -32,18 +32,32 @@ export function isUnset(value: unknown): boolean {
 
 function toInteger(raw: unknown): number | undefined {
   const value = clean(raw);
-  if (value === Infinity) return -1;
+  if (value === Infinity || value === 'Infinity') return -1;
   const number = typeof value === 'string' && /^[+-]?\d+$/.test(value) ? Number(value) : value;
   return Number.isSafeInteger(number) ? (number as number) : undefined;
+}
+
+const ISO_DURATION =
+  /^(-?)P(?=.)(?:(\d+)D)?(?:T(?=.)(?:(\d+)H)?(?:(\d+)M)?(?:(-?\d+(?:\.\d+)?)S)?)?$/i;
+
+/** Reads `PT30S`, as Java and Spring write a duration. There, any negative one means no limit. */
+function isoToMillis(text: string): number | undefined {
+  const [isIso, sign, days = 0, hours = 0, minutes = 0, secs = 0] = ISO_DURATION.exec(text) ?? [];
+  if (!isIso) return undefined;
+  const total = ((Number(days) * 24 + Number(hours)) * 60 + Number(minutes)) * 60 + Number(secs);
+  return sign || total < 0 ? -1 : total * 1000;
 }
 
 function toMillis(raw: unknown, unitMillis: number): number | undefined {
   const number = toInteger(raw);
   if (number !== undefined) return number === -1 ? -1 : number * unitMillis;
   const text = clean(raw);
-  if (typeof text !== 'string' || !/^[\d.].*[a-z]$/i.test(text)) return undefined;
+  if (typeof text !== 'string') return undefined;
+  // Spring's spelling of -1.
+  if (text.toLowerCase() === '-1ms') return -1;
+  const exact = /^[\d.].*[a-z]$/i.test(text) ? ms(text as ms.StringValue) : isoToMillis(text);
   // The rounding undoes binary fractions ('1.1s'), and leaves a fraction of a millisecond a fault.
-  return toInteger(Number((ms(text as ms.StringValue) ?? NaN).toFixed(3)));
+  return toInteger(Number((exact ?? NaN).toFixed(3)));
 }
 
 function atLeast(
