@@ -1,12 +1,13 @@
 import { randomUUID } from 'node:crypto';
 import { inspect } from 'node:util';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
-import { Redis } from 'ioredis';
 import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
 import { redisFactory } from 'nestjs-pool/redis';
+import { redisDriver } from '../../lib/factories/redis/redis-driver.js';
 import { describeWithServer } from '../support/servers.js';
 import { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
+import { Redis } from './redis-server.fixture.js';
 
 describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
   const prefix = `nestjs-pool-test:${randomUUID()}:`;
@@ -106,7 +107,10 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
     const killed = await pool.use((lent) => lent);
 
     await other.client('KILL', 'ID', await idOf(killed));
-    await until(() => expect(killed.status).toBe('end'));
+    // Older releases stop reconnecting too, but keep that status.
+    if (redisDriver.isAtLeast('6.2.0')) await until(() => expect(killed.status).toBe('end'));
+    await until(() => expect(pool.stats().destroyedCount).toBe(1));
+    expect((killed as any).reconnectTimeout).toBeNull();
     const id = await pool.use(idOf);
     await pool.close();
     await until(async () => expect(await describeClient(id)).toBe(''));
@@ -258,6 +262,21 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
       controller.abort('too slow');
       await expect(creating).rejects.toBe('too slow');
       await until(() => expect(proxy.open).toBe(0));
+    });
+
+    it('fails a command on an ended lease as ioredis would, without throwing', async () => {
+      const pool = poolOf();
+      pool.setAbandonedConfig({ useUsageTracking: true });
+      const lease = await pool.borrow();
+      const redis: any = lease.value;
+      redis.defineCommand('mine', { lua: 'return 1', numberOfKeys: 0 });
+      await lease.release();
+      const ended = { code: 'LEASE_ENDED' };
+
+      await expect(redis.getBuffer('key')).rejects.toMatchObject(ended);
+      await expect(redis.mine()).rejects.toMatchObject(ended);
+      expect(await new Promise((resolve) => redis.get('key', resolve))).toMatchObject(ended);
+      expect(() => redis.multi()).toThrow();
     });
 
     it('names the cause when the server is down', async () => {

@@ -1,2 +1,3 @@
 export { redisFactory } from './redis.factory.js';
+export type { RedisConnectionOptions } from './redis-options.js';
 export type { RedisTarget } from './redis-target.js';

@@ -1,4 +1,10 @@
 import type { Command, Redis } from 'ioredis';
+import {
+  hasUnansweredCommands,
+  onCommand,
+  socketOf,
+  unansweredCommands,
+} from './redis-internals.js';
 
 /** Commands that leave state which cannot be undone safely, so the connection is not reused. */
 const LASTING_COMMANDS = new Set([
@@ -7,36 +13,28 @@ const LASTING_COMMANDS = new Set([
 ]);
 const LASTING_CLIENT_COMMANDS = new Set(['setname', 'tracking', 'reply', 'no-evict', 'no-touch']);
 
+/** Commands that wait for an element, and then take it. */
+const BLOCKING_COMMAND = /^(b[lrz](m?pop|move)|xread)/;
+
 /** Follows what borrowers do to one connection, so that a clean one goes back with no round trip. */
 export class RedisSession {
+  lastReplyAt = performance.now();
   private inTransaction = false;
   private watching = false;
   private selected = false;
   private changedForGood = false;
 
-  constructor(
-    private readonly redis: Redis,
-    private readonly commands: typeof Command,
-  ) {
-    // Methods, `call()`, pipelines and transactions all end up here.
-    const send = redis.sendCommand.bind(redis);
-    redis.sendCommand = (command, stream) => {
-      this.observe(command);
-      return send(command, stream);
-    };
+  constructor(private readonly redis: Redis) {
+    onCommand(redis, (command) => this.observe(command));
+    socketOf(redis)!.on('data', () => (this.lastReplyAt = performance.now()));
   }
 
   /** A blocking pop that nobody waits for any more would swallow the next element. */
   get reusable(): boolean {
-    const { stream, commandQueue } = this.redis;
     return (
       !this.changedForGood &&
-      stream.writable &&
-      !commandQueue
-        .toArray()
-        .some(({ command }) =>
-          this.commands.checkFlag('BLOCKING_COMMANDS', (command as Command).name),
-        )
+      socketOf(this.redis)!.writable &&
+      !unansweredCommands(this.redis).some((name) => BLOCKING_COMMAND.test(name))
     );
   }
 
@@ -50,7 +48,7 @@ export class RedisSession {
     this.selected = false;
 
     if (replies.length > 0) return Promise.all(replies);
-    return redis.commandQueue.length > 0 ? redis.ping() : undefined;
+    return hasUnansweredCommands(redis) ? redis.ping() : undefined;
   }
 
   private observe({ name, args }: Command): void {
