@@ -10,7 +10,7 @@ import { inspect } from 'node:util';
 import { afterEach, describe, expect, it } from '@jest/globals';
 import { GenericKeyedObjectPool } from 'nestjs-pool/core';
 import { httpFactory } from 'nestjs-pool/http';
-import { buildConnector, fetch } from 'undici';
+import { buildConnector, Client, fetch } from 'undici';
 import { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 
@@ -28,6 +28,7 @@ const routes = {
   '/hang': () => {},
   '/break': (res) => res.destroy(),
 };
+const canCompose = 'compose' in Client.prototype;
 const cleanups: (() => unknown)[] = [];
 afterEach(async () => {
   for (const cleanup of cleanups.splice(0).reverse()) await cleanup();
@@ -295,7 +296,7 @@ describe('requests that share a lease', () => {
       return async () => (await body.text()).length;
     },
     async 'a composed dispatcher'(client, origin) {
-      return WAYS['request()'](client.compose(passOn), origin);
+      return WAYS['request()'](canCompose ? client.compose(passOn) : client, origin);
     },
     async 'fetch()'(dispatcher, origin) {
       const response = await fetch(`${origin}/large`, { dispatcher });
@@ -370,7 +371,7 @@ describe('requests that share a lease', () => {
   });
 });
 
-describe('a dispatcher that is composed from a pooled client', () => {
+(canCompose ? describe : describe.skip)('a dispatcher that is composed from a pooled client', () => {
   const adding = (text) => (dispatch) => (options, handler) =>
     dispatch(
       { ...options, headers: { 'x-added': (options.headers?.['x-added'] ?? '') + text } },

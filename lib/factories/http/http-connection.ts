@@ -32,7 +32,8 @@ export class HttpConnection {
     this.client = new ClientClass(origin, { ...options, allowH2: false, connect });
     this.hasUnreadBody = watchBodies(this.client);
     this.trackRequests();
-    this.tieCompositionsToLoan();
+    // The first releases of undici 6 lack it.
+    if ('compose' in this.client) this.tieCompositionsToLoan();
   }
 
   get isOpen(): boolean {

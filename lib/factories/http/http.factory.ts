@@ -1,11 +1,11 @@
 import type { buildConnector, Client } from 'undici';
 import type { KeyedPooledObjectFactory } from '../../core/interfaces/pooled-object-factory.interface.js';
-import { loadPeer } from '../../core/utils/load-peer.js';
 import { abortable } from '../common/abortable.js';
 import { HttpConnection } from './http-connection.js';
 import type { HttpFactoryOptions } from './http-factory-options.interface.js';
 import { parseOrigin } from './parse-origin.js';
 import { type HttpSettings, readHttpOptions } from './read-http-options.js';
+import { undiciDriver } from './undici-driver.js';
 
 /** Each takes a completion callback as this argument, and returns a promise without one. */
 const CALLBACK_AT = new Map<PropertyKey, number>([
@@ -27,6 +27,7 @@ function hasCallback(name: PropertyKey, args: readonly unknown[]): boolean {
  */
 export function httpFactory(options: HttpFactoryOptions = {}): KeyedPooledObjectFactory<Client> {
   const settings = readHttpOptions(options);
+  undiciDriver.checkVersion();
   const connections = new WeakMap<Client, HttpConnection>();
   // One for all connections, so that they share its cache of TLS sessions.
   let connector: buildConnector.connector | undefined;
@@ -40,7 +41,7 @@ export function httpFactory(options: HttpFactoryOptions = {}): KeyedPooledObject
 
     async create({ key, signal, invalidate }) {
       const origin = parseOrigin(key);
-      const undici = await loadPeer(() => import('undici'), 'undici');
+      const undici = undiciDriver.load();
       signal.throwIfAborted();
       connector ??= connectorFor(settings, undici.buildConnector);
 
