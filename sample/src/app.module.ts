@@ -4,7 +4,6 @@ import { PoolModule } from 'nestjs-pool';
 import { CountersModule } from './counters/counters.module.js';
 import { DashboardModule } from './dashboard/dashboard.module.js';
 import { HealthModule } from './health/health.module.js';
-import { KeepAliveService } from './keep-alive.service.js';
 import { MetricsModule } from './metrics/metrics.module.js';
 import { OrdersModule } from './orders/orders.module.js';
 import { PasswordsModule } from './passwords/passwords.module.js';
@@ -41,6 +40,6 @@ const validationPipe = new ValidationPipe({
     ...(settings.redisUrl ? [CountersModule] : []),
     ...(settings.tenantsDatabaseUrl ? [TenantsModule] : []),
   ],
-  providers: [KeepAliveService, { provide: APP_PIPE, useValue: validationPipe }],
+  providers: [{ provide: APP_PIPE, useValue: validationPipe }],
 })
 export class AppModule {}
