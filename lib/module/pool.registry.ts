@@ -43,7 +43,7 @@ export class PoolRegistry implements PoolLocator {
     const keyed = own.keyed ?? (needsKey(factory) || needsKey(settings?.factory));
     let pool: Pool | undefined;
     try {
-      pool = this.build(name, { ...settings, budget: own.budget }, factory, keyed);
+      pool = this.build(name, settings ?? {}, factory, keyed, own.budget);
     } catch (error) {
       if (!(error instanceof PoolConfigError)) throw error;
       faults.push(...error.faults);
@@ -105,11 +105,12 @@ export class PoolRegistry implements PoolLocator {
     settings: PoolSettings,
     factory: AnyPoolFactory,
     keyed: boolean,
+    budget: PoolSettings['budget'],
   ): Pool {
     const { config, keyedConfig, abandoned: shared } = this.#defaults ?? {};
     const abandoned = Object.assign({}, shared, { logWriter: shared?.logWriter ?? nestLogWriter });
     const rest = [settings.config, settings.abandoned] as const;
-    const context = { name, budget: settings.budget };
+    const context = { name, budget };
     return keyed
       ? new GenericKeyedObjectPool(factory as KeyedPooledObjectFactory<object>, ...rest, {
           ...context,

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import http from 'node:http';
@@ -167,6 +168,25 @@ describe('an HTTP pool', () => {
     expect(await read(lease.value)).toBe('ok');
     expect(lease.signal.aborted).toBe(false);
     await lease.release();
+  });
+
+  it("keeps nothing of the context in which a holder's request reconnected", async () => {
+    const [server, pool] = [await serve(), poolOf()];
+    const storage = new AsyncLocalStorage<object>();
+    let store: WeakRef<object>;
+    await pool.use(server.origin, async (client) => {
+      await read(client, '/close');
+      await until(() => expect(server.sockets.size).toBe(0));
+      store = new WeakRef({});
+      await storage.run(store.deref()!, () => read(client));
+    });
+    expect(await get(pool, server)).toBe('ok');
+
+    await until(() => {
+      globalThis.gc!();
+      expect(store.deref() === undefined).toBe(true);
+    }, 2000);
+    expect([server.accepted, server.sockets.size]).toEqual([2, 1]);
   });
 
   it('ends the lease when the connection breaks during a request', async () => {
@@ -371,32 +391,35 @@ describe('requests that share a lease', () => {
   });
 });
 
-(canCompose ? describe : describe.skip)('a dispatcher that is composed from a pooled client', () => {
-  const adding = (text) => (dispatch) => (options, handler) =>
-    dispatch(
-      { ...options, headers: { 'x-added': (options.headers?.['x-added'] ?? '') + text } },
-      handler,
-    );
+(canCompose ? describe : describe.skip)(
+  'a dispatcher that is composed from a pooled client',
+  () => {
+    const adding = (text) => (dispatch) => (options, handler) =>
+      dispatch(
+        { ...options, headers: { 'x-added': (options.headers?.['x-added'] ?? '') + text } },
+        handler,
+      );
 
-  it('runs its interceptors', async () => {
-    const [server, pool] = [await serve(), poolOf()];
-    await pool.use(server.origin, async (client) => {
-      expect(await read(client.compose(adding('a')), '/echo')).toBe('a');
-      const twice = client.compose([adding('a'), adding('b')]).compose(adding('c'));
-      expect(await read(twice, '/echo')).toBe('cba');
-      expect(await read(client, '/echo')).toBe('');
+    it('runs its interceptors', async () => {
+      const [server, pool] = [await serve(), poolOf()];
+      await pool.use(server.origin, async (client) => {
+        expect(await read(client.compose(adding('a')), '/echo')).toBe('a');
+        const twice = client.compose([adding('a'), adding('b')]).compose(adding('c'));
+        expect(await read(twice, '/echo')).toBe('cba');
+        expect(await read(client, '/echo')).toBe('');
+      });
     });
-  });
 
-  it('cannot send on the connection once another borrower has it', async () => {
-    const [server, pool] = [await serve(), poolOf()];
-    const kept = await pool.use(server.origin, (client) => client.compose(adding('a')));
-    await pool.use(server.origin, async () => {
-      await expect(read(kept)).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+    it('cannot send on the connection once another borrower has it', async () => {
+      const [server, pool] = [await serve(), poolOf()];
+      const kept = await pool.use(server.origin, (client) => client.compose(adding('a')));
+      await pool.use(server.origin, async () => {
+        await expect(read(kept)).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+      });
+      expect(server.requests).toBe(0);
     });
-    expect(server.requests).toBe(0);
-  });
-});
+  },
+);
 
 describe('an HTTP pool over TLS', () => {
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout - -days 1';

@@ -197,6 +197,15 @@ describe('start-up fails', () => {
       /needs PoolModule.forRoot/,
     ],
     ['a second forRoot', () => [PoolModule.forRoot(), PoolModule.forRoot()], /more than once/],
+    [
+      'a budget that was not made by a budget function',
+      () => [
+        PoolModule.forRoot({
+          pools: [{ factory: { create: () => ({}) }, budget: { maxTotal: 5 } }],
+        }),
+      ],
+      /budget is an object, but must be a PoolBudget/,
+    ],
     ['a missing factory', () => [PoolModule.forRoot({ pools: [{}] })], /create\(\) method/],
     [
       'a factory function that was not called',
