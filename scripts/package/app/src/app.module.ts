@@ -1,4 +1,4 @@
-import { Controller, Get, Injectable, Module } from '@nestjs/common';
+import { Controller, Get, Global, Injectable, Module } from '@nestjs/common';
 import { InjectPooled, Pooled, PoolModule, UsePooled } from 'nestjs-pool';
 
 export class Counter {
@@ -30,9 +30,26 @@ export class CountController {
   }
 }
 
+/** Works in the last hook, as a queue worker does while it finishes its jobs. */
+@Injectable()
+export class LastJob {
+  count: number | undefined;
+
+  constructor(private readonly service: CountService) {}
+
+  async onApplicationShutdown(): Promise<void> {
+    this.count = await this.service.next();
+  }
+}
+
+@Global()
+@Module({ providers: [CountService, LastJob], exports: [CountService] })
+export class JobsModule {}
+
 @Module({
   imports: [
     PoolModule.forRoot(),
+    JobsModule,
     PoolModule.forFeature([
       {
         name: 'counter',
@@ -42,6 +59,5 @@ export class CountController {
     ]),
   ],
   controllers: [CountController],
-  providers: [CountService],
 })
 export class AppModule {}
