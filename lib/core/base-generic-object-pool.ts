@@ -1,81 +1,180 @@
+import { isDeepStrictEqual } from 'node:util';
 import { AbandonedConfig } from './config/abandoned.config.js';
 import { waitLimit } from './config/base-object-pool.config.js';
+import { findUselessSettings } from './config/find-useless-settings.js';
+import type { GenericKeyedObjectPoolConfig } from './config/generic-keyed-object-pool.config.js';
+import type { GenericObjectPoolConfig } from './config/generic-object-pool.config.js';
+import { mergeChanges } from './config/merge-changes.js';
 import type { ConfigSources } from './config/merge-config.js';
 import { readOption, throwingFaults } from './config/read-settings.js';
 import { resolveAbandonedConfig } from './config/resolve-abandoned-config.js';
+import type { EngineConfig } from './config/resolved-config.interface.js';
 import { describeFault } from './config/setting.decorator.js';
-import { callback, orInfinity } from './config/value-types.js';
+import {
+  callback,
+  type Count,
+  integer,
+  isUnset,
+  matching,
+  orInfinity,
+  record,
+} from './config/value-types.js';
 import { checkFactory, completeFactory } from './factory/complete-factory.js';
-import { type EngineConfig, PoolEngine } from './engine/pool-engine.js';
+import { Engine } from './engine/engine.js';
 import { PoolConfigError } from './errors/pool-config.error.js';
-import type { BorrowOptions, Lease } from './interfaces/lease.interface.js';
+import type { BorrowOptions } from './interfaces/lease.interface.js';
+import type { PoolBudget } from './interfaces/pool-budget.interface.js';
 import type { PoolEvents, PoolListener } from './interfaces/pool-events.interface.js';
-import type { CloseOptions, PoolContext } from './interfaces/pool-options.interface.js';
-import type { PoolInternals } from './interfaces/pool-internals.interface.js';
+import type {
+  CloseOptions,
+  ConfigChanges,
+  PoolContext,
+} from './interfaces/pool-options.interface.js';
+import type { InternalLease, PoolInternals } from './interfaces/pool-internals.interface.js';
 import type { LeaseHolder } from './interfaces/pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './interfaces/pooled-object-factory.interface.js';
+import type { SessionHooks } from './interfaces/session-hooks.interface.js';
 import { describeValue } from './utils/text.js';
 
 export const DEFAULT_POOL_NAME = 'default';
 export const DEFAULT_CLOSE_TIMEOUT_MILLIS = 10_000;
 
+type ResolveConfig = (sources: ConfigSources, faults: string[]) => EngineConfig;
+
+const poolBudget = matching(
+  'a budget, such as redisBudget() returns',
+  (value) => typeof (value as Partial<PoolBudget>).join === 'function' && !Array.isArray(value),
+);
+
 /** What plain and keyed pools have in common. */
 export abstract class BaseGenericObjectPool<T extends object, Config> {
   /** @internal */
-  readonly engine: PoolEngine<T>;
+  protected readonly engine: Engine<T>;
+  private readonly resolveConfig: (own: unknown, faults: string[]) => EngineConfig;
+  private readonly inheritedAbandoned: AbandonedConfig;
+  private readonly warnings = new Set<string>();
+  private ownConfig: unknown;
+
+  /** @internal */
+  protected constructor(
+    resolveConfig: ResolveConfig,
+    factory: Omit<KeyedPooledObjectFactory<T>, 'defaults'>,
+    config: unknown,
+    abandoned: unknown,
+    { name = DEFAULT_POOL_NAME, defaults, budget }: PoolContext<unknown> = {},
+  ) {
+    const inherited = mergeChanges(undefined, defaults?.config);
+    this.resolveConfig = (own, faults) => resolveConfig({ factory, inherited, own }, faults);
+    const [resolved, resolvedAbandoned] = throwingFaults(name, (faults) => {
+      checkFactory(factory, faults);
+      if (budget && !poolBudget.parse(budget))
+        faults.push(describeFault('budget', budget, poolBudget));
+      return [
+        this.resolveConfig(config, faults),
+        resolveAbandonedConfig(defaults?.abandoned, abandoned, faults),
+      ] as const;
+    });
+    this.ownConfig = mergeChanges(undefined, config);
+    this.inheritedAbandoned = new AbandonedConfig(defaults?.abandoned);
+    this.engine = new Engine(
+      name,
+      completeFactory(factory, name),
+      resolved,
+      resolvedAbandoned,
+      budget,
+    );
+    // Logging or serialising a pool must not print its factory, which holds credentials.
+    Object.defineProperty(this, 'engine', { enumerable: false });
+    this.warnOfUselessSettings({ config, abandoned });
+  }
+
   /** @internal */
   get internals(): PoolInternals<T> {
     return this.engine;
   }
-  private readonly inheritedAbandoned: AbandonedConfig;
-
-  /** @internal */
-  protected constructor(
-    resolveConfig: (sources: ConfigSources, faults: string[]) => EngineConfig,
-    factory: Omit<KeyedPooledObjectFactory<T>, 'defaults'>,
-    config: unknown,
-    abandoned: unknown,
-    { name = DEFAULT_POOL_NAME, defaults }: PoolContext<unknown> = {},
-  ) {
-    const [resolved, resolvedAbandoned] = throwingFaults(name, (faults) => {
-      checkFactory(factory, faults);
-      return [
-        resolveConfig({ factory, inherited: defaults?.config, own: config }, faults),
-        resolveAbandonedConfig(defaults?.abandoned, abandoned, faults),
-      ] as const;
-    });
-    this.inheritedAbandoned = new AbandonedConfig(defaults?.abandoned);
-    this.engine = new PoolEngine(name, completeFactory(factory), resolved, resolvedAbandoned);
-    // Logging or serialising a pool must not print its factory, which holds credentials.
-    Object.defineProperty(this, 'engine', { enumerable: false });
-  }
 
   get name(): string {
-    return this.engine.name;
+    return this.engine.pool.name;
   }
 
   /** A frozen copy of the settings in force, with durations in milliseconds. */
   get config(): Config {
-    const { config, maintenance } = this.engine;
+    const { pool, maintenance } = this.engine;
     return Object.freeze({
-      ...config,
+      ...pool.slots.config,
       timeBetweenEvictionRunsMillis: maintenance.periodMillis,
     }) as Config;
   }
 
+  get paused(): boolean {
+    return this.engine.pool.isPaused;
+  }
+
+  /**
+   * Merges `changes` over the pool's own settings. It checks them as at start-up, and on a fault throws
+   * `POOL_CONFIG_INVALID` and changes nothing. Growing serves waiters at once. Shrinking fails
+   * nobody: idle objects go now, and lent ones as they return.
+   */
+  reconfigure(
+    changes: ConfigChanges<GenericObjectPoolConfig & GenericKeyedObjectPoolConfig>,
+  ): void {
+    const { engine } = this;
+    if (engine.isClosed) throw engine.pool.errors.closed();
+    const before = this.config as EngineConfig;
+    // The start-up size has had its day, and must not stand in the way of a smaller cap.
+    const settled =
+      'initialSize' in before ? mergeChanges(this.ownConfig, { initialSize: 0 }) : this.ownConfig;
+    const resolved = throwingFaults(this.name, (faults) => {
+      if (!record.parse(changes)) faults.push(describeFault('The changes', changes, record));
+      return this.resolveConfig(mergeChanges(settled, changes), faults);
+    });
+    this.ownConfig = mergeChanges(settled, changes);
+    if ('initialSize' in before && 'initialSize' in resolved && isUnset(changes.initialSize)) {
+      const limits = [before.initialSize, resolved.maxTotal, resolved.maxIdle].map(orInfinity);
+      Object.assign(resolved, { initialSize: Math.min(...limits) });
+    }
+    engine.configure(resolved);
+    this.warnOfUselessSettings({ config: this.ownConfig });
+    const changed = Object.entries(this.config as object)
+      .filter(([name, value]) => !isDeepStrictEqual(value, before[name as keyof EngineConfig]))
+      .map(([name]) => name);
+    if (changed.length > 0) engine.pool.events.emit('reconfigure', { changed });
+  }
+
+  /** Stops lending and making objects. Borrowers queue under their usual limits, and holders carry on. */
+  pause(): void {
+    this.engine.setPaused(true);
+  }
+
+  resume(): void {
+    this.engine.setPaused(false);
+  }
+
   /** Replaces the pool's own abandoned settings with a copy of `config`. `null` turns them off. */
   setAbandonedConfig(config: AbandonedConfig | null): void {
-    this.engine.leaks.configure(
+    this.engine.setAbandonedConfig(
       throwingFaults(this.name, (faults) =>
         resolveAbandonedConfig(this.inheritedAbandoned, config, faults),
       ),
     );
-    this.engine.maintenance.start();
+    this.warnOfUselessSettings({ abandoned: config });
   }
 
   /** The open leases, longest held first. */
   holders(): LeaseHolder[] {
-    return this.engine.holders.all();
+    const now = performance.now();
+    return this.engine.leases().map((lease) => lease.describe(now));
+  }
+
+  /**
+   * Ends the lease with this `id` from `holders()`: aborts its signal and destroys its object.
+   * Resolves to `false` if that lease has already ended.
+   */
+  async revoke(id: Count): Promise<boolean> {
+    const parsed = integer.parse(id);
+    if (parsed === undefined)
+      throw new PoolConfigError(this.name, [describeFault('id', id, integer)]);
+    return this.engine.revoke(parsed);
   }
 
   /** Runs the evictor and the maintenance search for leaks once. It does not top up. */
@@ -89,11 +188,11 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
    */
   async close({ timeoutMillis }: CloseOptions = {}): Promise<void> {
     const millis = readOption(this.name, 'timeoutMillis', timeoutMillis, waitLimit);
-    await this.engine.closer.close(orInfinity(millis ?? DEFAULT_CLOSE_TIMEOUT_MILLIS));
+    await this.engine.close(orInfinity(millis ?? DEFAULT_CLOSE_TIMEOUT_MILLIS));
   }
 
   on<Event extends keyof PoolEvents>(event: Event, listener: PoolListener<Event>): this {
-    const { events } = this.engine;
+    const { events } = this.engine.pool;
     if (!Object.hasOwn(events.listeners, event)) {
       const names = Object.keys(events.listeners).join(', ');
       throw new PoolConfigError(this.name, [
@@ -108,14 +207,17 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
   }
 
   off<Event extends keyof PoolEvents>(event: Event, listener: PoolListener<Event>): this {
-    this.engine.events.off(event, listener);
+    this.engine.pool.events.off(event, listener);
     return this;
   }
 
   /** @internal */
-  protected lend(key: unknown, options: BorrowOptions | undefined): Promise<Lease<T>> {
+  protected lend(key: unknown, options: BorrowOptions | undefined): Promise<InternalLease<T>> {
     try {
-      return Promise.resolve(this.engine.lender.borrow(this.checkKey(key), options));
+      const { pool, factory } = this.engine;
+      if (factory.session) return this.lendWithSession(factory.session, key, options);
+      const lease = pool.borrow(this.checkKey(key), options);
+      return lease instanceof Promise ? lease : Promise.resolve(lease);
     } catch (error) {
       return Promise.reject(error);
     }
@@ -130,8 +232,34 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     const lease = await this.lend(key, options);
     try {
       return await work(lease.value);
+    } catch (error) {
+      lease.reportError(error);
+      throw error;
     } finally {
       await lease.release();
+    }
+  }
+
+  /** Each warning is given once, however often the pool is changed. */
+  private warnOfUselessSettings(own: { config?: unknown; abandoned?: unknown }): void {
+    const { engine, warnings } = this;
+    const inForce = { config: this.config as EngineConfig, abandoned: engine.abandonedConfig };
+    for (const text of findUselessSettings(inForce, own)) {
+      if (!warnings.has(text)) engine.warn('SETTING_IGNORED', `${text}.`);
+      warnings.add(text);
+    }
+  }
+
+  private async lendWithSession(session: SessionHooks<T>, key: unknown, options?: BorrowOptions) {
+    const wanted = session.wanted();
+    const lease = await this.engine.borrow(this.checkKey(key), options);
+    try {
+      const applying = session.apply(lease.object, wanted);
+      if (applying) await this.engine.pool.runner.hookLimit.race('session', applying);
+      return lease;
+    } catch (error) {
+      void lease.invalidate();
+      throw error;
     }
   }
 

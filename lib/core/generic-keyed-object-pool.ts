@@ -8,7 +8,6 @@ import type { BorrowOptions, Lease } from './interfaces/lease.interface.js';
 import type { ClearOptions, PoolContext } from './interfaces/pool-options.interface.js';
 import type { PoolStats } from './interfaces/pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './interfaces/pooled-object-factory.interface.js';
-import { allFinished } from './utils/promises.js';
 import { describePool, describeValue } from './utils/text.js';
 
 /** A pool with separate objects for each key, such as a tenant or an origin, under one total cap. */
@@ -42,13 +41,13 @@ export class GenericKeyedObjectPool<T extends object> extends BaseGenericObjectP
 
   /** Makes one idle object, unless that would pass a cap or `maxIdlePerKey`. */
   async addObject(key: string): Promise<void> {
-    await this.engine.topUp.addObject(this.checkKey(key));
+    await this.engine.maintenance.topUp.addObject(this.checkKey(key));
   }
 
   /** Makes the minimum of idle objects for `key`, or for every key in use or named in `perKey`. */
   async preparePool(key?: string): Promise<void> {
     const keys = key === undefined ? this.keys() : [this.checkKey(key)];
-    await allFinished(keys.map((each) => this.engine.topUp.prepare(each)));
+    await this.engine.maintenance.topUp.prepare(keys);
   }
 
   /** Destroys the idle objects of one key, or of all. */
@@ -56,17 +55,20 @@ export class GenericKeyedObjectPool<T extends object> extends BaseGenericObjectP
   clear(key: string | undefined, options?: ClearOptions): Promise<void>;
   async clear(key?: string | ClearOptions, options?: ClearOptions): Promise<void> {
     if (key && typeof key === 'object') return this.clear(undefined, key);
-    await this.engine.clear(key === undefined ? key : this.checkKey(key), !!options?.lent);
+    await this.engine.pool.lifecycle.clear(
+      key === undefined ? key : this.checkKey(key),
+      !!options?.lent,
+    );
   }
 
   /** The whole pool's figures, or one key's. A key's start again from zero once it is forgotten. */
   stats(key?: string): PoolStats {
-    return this.engine.inventory.stats(key);
+    return this.engine.stats(key);
   }
 
   /** The keys that have objects, waiters or a `perKey` minimum. The pool forgets all others. */
   keys(): string[] {
-    return [...this.engine.inventory.partitions.keys()] as string[];
+    return [...this.engine.pool.slots.partitions.keys()] as string[];
   }
 
   /** @internal */

@@ -38,21 +38,21 @@ export class GenericObjectPool<T extends object> extends BaseGenericObjectPool<
 
   /** Makes one idle object, unless the pool is at `maxTotal` or `maxIdle`. */
   addObject(): Promise<void> {
-    return this.engine.topUp.addObject(undefined);
+    return this.engine.maintenance.topUp.addObject(undefined);
   }
 
   /** Makes objects until there are `initialSize`, and `minIdle` are idle. */
   preparePool(): Promise<void> {
-    return this.engine.topUp.prepare(undefined);
+    return this.engine.maintenance.topUp.prepare([undefined]);
   }
 
   /** Destroys the idle objects. */
   clear(options?: ClearOptions): Promise<void> {
-    return this.engine.clear(undefined, !!options?.lent);
+    return this.engine.pool.lifecycle.clear(undefined, !!options?.lent);
   }
 
   stats(): PoolStats {
-    return this.engine.inventory.stats();
+    return this.engine.stats();
   }
 
   /** @internal */

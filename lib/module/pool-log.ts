@@ -1,7 +1,7 @@
-import type { AbandonedConfig, LogWriter } from '../core/index.js';
 import { describeError, describePool } from '../core/utils/text.js';
+import { type StructuredLogWriter, WRITE_ENTRY } from '../core/utils/write-log.js';
 import type { AnyPool } from '../scope/pool-locator.js';
-import { type LogFields, PoolLogger, writeLog } from '../scope/pool-logger.js';
+import { PoolLogger, writeLog } from '../scope/pool-logger.js';
 
 export { logger } from '../scope/pool-logger.js';
 
@@ -14,9 +14,9 @@ const HOOK_CODES = {
 } as Record<string, string | undefined>;
 
 /** The pool has throttled these already. */
-export const nestLogWriter: LogWriter = {
-  write: (text: string, fields?: LogFields) =>
-    writeLog('warn', fields ?? { pool: undefined, code: 'LEASE_REPORT' }, text.trimEnd()),
+export const nestLogWriter: StructuredLogWriter = {
+  write: (text) => writeLog('warn', { pool: undefined, code: 'LEASE_REPORT' }, text.trimEnd()),
+  [WRITE_ENTRY]: (text, fields) => writeLog('warn', fields, text),
 };
 
 /** No caller hears of a hook that fails in the background, or of a listener that throws. */
@@ -34,21 +34,5 @@ export function logBackgroundErrors(pool: AnyPool): void {
       { pool: name, code: 'LISTENER_FAILED' },
       () => `${describePool(name)}: a ${event} listener failed: ${describeError(error)}`,
     ),
-  );
-}
-
-/** No fault, since a deployment may well have switched reclaiming off and left its timeout. */
-export function warnIfNothingIsReclaimed(
-  pool: AnyPool,
-  own: AbandonedConfig | null | undefined,
-): void {
-  const { removeAbandonedOnBorrow, removeAbandonedOnMaintenance } = pool.internals.abandonedConfig;
-  if (!own?.removeAbandonedTimeout || removeAbandonedOnBorrow || removeAbandonedOnMaintenance)
-    return;
-  writeLog(
-    'warn',
-    { pool: pool.name, code: 'SETTING_IGNORED' },
-    `${describePool(pool.name)} has a removeAbandonedTimeout, but reclaims nothing without ` +
-      'removeAbandonedOnBorrow or removeAbandonedOnMaintenance.',
   );
 }

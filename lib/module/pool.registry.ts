@@ -10,12 +10,7 @@ import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
-import {
-  logBackgroundErrors,
-  logger,
-  nestLogWriter,
-  warnIfNothingIsReclaimed,
-} from './pool-log.js';
+import { logBackgroundErrors, logger, nestLogWriter } from './pool-log.js';
 import { type AppSettings, readOwnSettings } from './read-options.js';
 
 type Pool = GenericObjectPool<object> | GenericKeyedObjectPool<object>;
@@ -54,7 +49,6 @@ export class PoolRegistry implements PoolLocator {
       throw new PoolConfigError(name, faults);
     }
     logBackgroundErrors(pool);
-    warnIfNothingIsReclaimed(pool, settings.abandoned);
     this.#pools.set(name, { pool, failFast: own.failFast ?? true });
     return pool;
   }

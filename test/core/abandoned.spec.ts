@@ -99,7 +99,9 @@ describe('a leak report', () => {
   it('is neither prepared nor written without logAbandoned', async () => {
     const { pool, log } = plainPool({}, { ...onMaintenance, useUsageTracking: true });
     lastUser(await forgetfulBorrower(pool));
-    expect(pool.holders()).toEqual([{ holder: 'GET /report', heldMillis: 0, unusedMillis: 0 }]);
+    expect(pool.holders()).toEqual([
+      { id: 1, holder: 'GET /report', heldMillis: 0, unusedMillis: 0 },
+    ]);
     await advance(100);
     expect([pool.stats().abandonedCount, log]).toEqual([1, []]);
   });

@@ -143,6 +143,17 @@ describe('the statistics', () => {
     await Promise.all(borrows);
 
     expect(pool.stats()).toEqual({
+      rejectedCount: 0,
+      rejectedCountByCode: {},
+      oldestLeaseMillis: 0,
+      oldestWaiterMillis: 0,
+      recent: {
+        windowMillis: 80,
+        borrowedCount: 2,
+        peakActive: 1,
+        waitMillis: { p50: 9.92, p95: 39.68, p99: 39.68 },
+        holdMillis: { p50: 39.68, p95: 39.68, p99: 39.68 },
+      },
       numActive: 0,
       numIdle: 1,
       numWaiters: 0,

@@ -12,6 +12,8 @@ export type Resolved<Config> = {
 /** The settings in force in a `GenericObjectPool`. */
 export type ResolvedPoolConfig = Resolved<GenericObjectPoolConfig>;
 
+export type EngineConfig = ResolvedPoolConfig | ResolvedKeyedPoolConfig;
+
 /** The settings in force in a `GenericKeyedObjectPool`. */
 export type ResolvedKeyedPoolConfig = Resolved<Omit<GenericKeyedObjectPoolConfig, 'perKey'>> & {
   readonly perKey: Readonly<Record<string, Resolved<KeyLimits>>>;

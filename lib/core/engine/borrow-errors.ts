@@ -1,9 +1,11 @@
+import { listHolders } from '../errors/describe-holders.js';
 import { PoolTimeoutError, type PoolTimeoutReason } from '../errors/pool-timeout.error.js';
 import { PoolError } from '../errors/pool.error.js';
-import { listHolders } from '../errors/describe-holders.js';
-import { describeError, describePool } from '../utils/text.js';
-import type { Partition } from './partition.js';
-import type { PoolEngine } from './pool-engine.js';
+import type { BudgetStatus } from '../interfaces/pool-budget.interface.js';
+import { describeError, describePool, quote } from '../utils/text.js';
+import type { Partition, Slots } from './slots.js';
+
+const NAMED_IN_ERRORS = 3;
 
 const TIMEOUT_REASONS: Record<PoolTimeoutReason, string> = {
   exhausted: 'every object was lent or not yet back',
@@ -11,71 +13,110 @@ const TIMEOUT_REASONS: Record<PoolTimeoutReason, string> = {
   validation: 'objects kept failing validation, or hung in it',
 };
 
-function describeCounts<T extends object>({ inventory }: PoolEngine<T>, partition: Partition<T>) {
-  const { numActive, numWaiters } = partition.counters;
-  const own = `${numActive} active, ${partition.idle.size} idle, ${numWaiters} waiting, limit ${partition.maxTotal}`;
-  const total = `; ${inventory.size} objects of all keys, limit ${inventory.maxTotal}`;
-  return `(${own}${partition.key === undefined ? '' : total})`;
+const REFUSALS = {
+  POOL_EXHAUSTED: 'is exhausted',
+  POOL_QUEUE_FULL: 'has a full queue',
+  POOL_OVERLOADED: 'is overloaded, and could not have served this borrow within targetWaitMillis',
+};
+
+export type Refusal = keyof typeof REFUSALS;
+
+interface Circumstances {
+  readonly name: string;
+  readonly isPaused: boolean;
+  readonly budget: { status(): BudgetStatus } | undefined;
 }
 
-/** A key below its own cap is held up by the holders of every key. */
-function longestHolders<T extends object>({ holders }: PoolEngine<T>, partition: Partition<T>) {
-  return holders.longest(partition.size >= partition.maxTotal ? partition : undefined);
+/** Says why a borrow failed, from the state of the pool at that moment. */
+export class BorrowErrors<T extends object> {
+  constructor(
+    private readonly pool: Circumstances,
+    private readonly slots: Slots<T>,
+  ) {}
+
+  /** `heldBack` is the waiter's group, if that is at its cap. */
+  timeout(partition: Partition<T>, startedAt: number, holder?: string, heldBack?: string) {
+    const { name } = this.pool;
+    const obstacle = this.obstacle(partition, heldBack);
+    const reason = obstacle ? 'exhausted' : this.timeoutReason(partition);
+    const holders = this.longestHolders(partition);
+    const cause = partition.lastFailure?.error;
+    const message =
+      `${describePool(name, partition.key)} timed out after ${since(startedAt)} ms: ` +
+      `${obstacle ?? TIMEOUT_REASONS[reason]} ${this.counts(partition)}.${listHolders(holders)}` +
+      describeCause(cause);
+    return new PoolTimeoutError(name, message, reason, holders, { cause, holder });
+  }
+
+  createFailed(partition: Partition<T>, cause: unknown, startedAt: number, holder?: string) {
+    const { name } = this.pool;
+    const message =
+      `${describePool(name, partition.key)} could not make a working object after ` +
+      `${since(startedAt)} ms ${this.counts(partition)}: ${describeError(cause)}.`;
+    return new PoolError('POOL_CREATE_FAILED', name, message, { cause, holder });
+  }
+
+  refusal(partition: Partition<T>, code: Refusal, holder?: string, heldBack?: string) {
+    const { name } = this.pool;
+    const obstacle = this.obstacle(partition, heldBack);
+    const cause = partition.lastFailure?.error;
+    const message =
+      `${describePool(name, partition.key)} ${REFUSALS[code]}${obstacle ? `: ${obstacle}` : ''} ` +
+      `${this.counts(partition)}.${listHolders(this.longestHolders(partition))}` +
+      describeCause(cause);
+    return new PoolError(code, name, message, { cause, holder });
+  }
+
+  closed(holder?: string): PoolError {
+    const { name } = this.pool;
+    return new PoolError('POOL_CLOSED', name, `${describePool(name)} is closed.`, { holder });
+  }
+
+  /** What stands in the way, other than the pool's own size. */
+  private obstacle(partition: Partition<T>, heldBack: string | undefined): string | undefined {
+    const { isPaused, budget } = this.pool;
+    if (isPaused) return 'it is paused';
+    if (heldBack) return `the group ${quote(heldBack)} already held maxPerGroup objects`;
+    if (!budget || !this.slots.lacksPermit || partition.incoming > 0) return undefined;
+    const { name, reachable, error, total, maxTotal, members } = budget.status();
+    if (!reachable) {
+      return `the budget ${quote(name)} could not be reached for a permit${error ? `: ${quote(error)}` : ''}`;
+    }
+    const holders = members.map(({ id, held }) => `${quote(id)} holds ${held}`).join(', ');
+    return `the fleet is full, with ${total} of the ${maxTotal} permits of ${quote(name)} in use: ${holders}`;
+  }
+
+  private timeoutReason(partition: Partition<T>): PoolTimeoutReason {
+    const failedHook = partition.lastFailure?.hook;
+    if (partition.activating.size > 0) return 'validation';
+    if (partition.creating.size + partition.adding > 0) return 'create';
+    if (partition.idle.size > 0 || (failedHook && failedHook !== 'create')) return 'validation';
+    // Only a back-off leaves a waiter without a create while there is room.
+    if (this.slots.hasRoom(partition) && partition.counters.numActive === 0) return 'create';
+    // Most of the slots in the way may hold hooks that earlier borrowers gave up on.
+    const { counters, unclaimed } = partition.size >= partition.maxTotal ? partition : this.slots;
+    if (!unclaimed.first || unclaimed.size < counters.numActive) return 'exhausted';
+    return unclaimed.first.value.state === 'creating' ? 'create' : 'validation';
+  }
+
+  private counts({ key, counters, idle, waiters, maxTotal }: Partition<T>): string {
+    const own = `${counters.numActive} active, ${idle.size} idle, ${waiters.size} waiting, limit ${maxTotal}`;
+    const total = `; ${this.slots.size} objects of all keys, limit ${this.slots.maxTotal}`;
+    return `(${own}${key === undefined ? '' : total})`;
+  }
+
+  /** A key below its own cap is held up by the holders of every key. */
+  private longestHolders(partition: Partition<T>) {
+    const now = performance.now();
+    const isOwnCap = partition.size >= partition.maxTotal;
+    const limit = Math.min(NAMED_IN_ERRORS, isOwnCap ? partition.counters.numActive : Infinity);
+    return this.slots.lent
+      .toArray(limit, (slot) => !isOwnCap || slot.partition === partition)
+      .map(({ lease }) => lease!.describe(now));
+  }
 }
 
-function timeoutReason<T extends object>(
-  engine: PoolEngine<T>,
-  partition: Partition<T>,
-): PoolTimeoutReason {
-  const failedHook = partition.lastFailure?.hook;
-  if (partition.activating.size > 0) return 'validation';
-  if (partition.creating.size + partition.adding > 0) return 'create';
-  if (partition.idle.size > 0 || (failedHook && failedHook !== 'create')) return 'validation';
-  // Most of the slots in the way may hold hooks that earlier borrowers gave up on.
-  const { lent, writtenOff } = partition.size >= partition.maxTotal ? partition : engine.inventory;
-  if (!writtenOff.first || writtenOff.size < lent.size) return 'exhausted';
-  return writtenOff.first.value.state === 'creating' ? 'create' : 'validation';
-}
+const since = (startedAt: number) => Math.round(performance.now() - startedAt);
 
-export function timeoutError<T extends object>(
-  engine: PoolEngine<T>,
-  partition: Partition<T>,
-  startedAt: number,
-) {
-  const reason = timeoutReason(engine, partition);
-  const holders = longestHolders(engine, partition);
-  const cause = partition.lastFailure?.error;
-  const message =
-    `${describePool(engine.name, partition.key)} timed out after ${Math.round(performance.now() - startedAt)} ms: ` +
-    `${TIMEOUT_REASONS[reason]} ${describeCounts(engine, partition)}.${listHolders(holders)}` +
-    (cause === undefined ? '' : ` Last factory error: ${describeError(cause)}.`);
-  return new PoolTimeoutError(engine.name, message, reason, holders, { cause });
-}
-
-export function createFailedError<T extends object>(
-  engine: PoolEngine<T>,
-  partition: Partition<T>,
-  cause: unknown,
-  startedAt: number,
-) {
-  const message =
-    `${describePool(engine.name, partition.key)} could not make a working object after ` +
-    `${Math.round(performance.now() - startedAt)} ms ${describeCounts(engine, partition)}: ${describeError(cause)}.`;
-  return new PoolError('POOL_CREATE_FAILED', engine.name, message, { cause });
-}
-
-export function fullError<T extends object>(
-  engine: PoolEngine<T>,
-  partition: Partition<T>,
-  code: 'POOL_EXHAUSTED' | 'POOL_QUEUE_FULL',
-) {
-  const problem = code === 'POOL_EXHAUSTED' ? 'is exhausted' : 'has a full queue';
-  const message =
-    `${describePool(engine.name, partition.key)} ${problem} ${describeCounts(engine, partition)}.` +
-    listHolders(longestHolders(engine, partition));
-  return new PoolError(code, engine.name, message);
-}
-
-export function closedError({ name }: { name: string }): PoolError {
-  return new PoolError('POOL_CLOSED', name, `${describePool(name)} is closed.`);
-}
+const describeCause = (cause: unknown) =>
+  cause === undefined ? '' : ` Last factory error: ${describeError(cause)}.`;

@@ -1,52 +1,52 @@
+import type { PoolErrorCode } from '../errors/pool.error.js';
 import type { PoolStats } from '../interfaces/pool-stats.interface.js';
 
-type Tally = Exclude<keyof PoolStats & `${string}Count`, 'borrowedCount' | 'returnedCount'>;
+const NO_TALLIES = {
+  createdCount: 0,
+  createFailedCount: 0,
+  destroyedCount: 0,
+  destroyedByEvictorCount: 0,
+  destroyedByBorrowValidationCount: 0,
+  abandonedCount: 0,
+  timedOutCount: 0,
+  rejectedCount: 0,
+};
 
 /** The figures of one key, which also add up into those of its pool. */
 export class Counters {
   numActive = 0;
-  numWaiters = 0;
-  /** The waiters that have no object on its way, to whom alone the limits on queueing apply. */
-  numQueued = 0;
-  private borrowedCount = 0;
+  borrowedCount = 0;
+  /** When an object was last lent or returned, or a create began with no failure before it. */
+  progressAt = 0;
+  /** When a borrower last timed out or was refused. */
+  refusedAt = -Infinity;
   private returnedCount = 0;
   private waitMillis = 0;
   private maxWaitMillis = 0;
   private activeMillis = 0;
   private maxActiveMillis = 0;
-  private readonly tallies: Record<Tally, number> = {
-    createdCount: 0,
-    createFailedCount: 0,
-    destroyedCount: 0,
-    destroyedByEvictorCount: 0,
-    destroyedByBorrowValidationCount: 0,
-    abandonedCount: 0,
-    timedOutCount: 0,
-  };
+  private readonly tallies = { ...NO_TALLIES };
+  private rejections: PoolStats['rejectedCountByCode'] | undefined = undefined;
 
   constructor(private readonly total?: Counters) {}
 
-  count(tally: Tally): void {
+  count(tally: keyof typeof NO_TALLIES): void {
     this.tallies[tally]++;
     this.total?.count(tally);
   }
 
-  addWaiters(change: number): void {
-    this.numWaiters += change;
-    this.total?.addWaiters(change);
+  progressed(now: number): void {
+    this.progressAt = now;
+    this.total?.progressed(now);
   }
 
-  addQueued(change: number): void {
-    this.numQueued += change;
-    this.total?.addQueued(change);
-  }
-
-  borrowed(waitMillis: number): void {
+  borrowed(now: number, waitMillis: number): void {
     this.numActive++;
     this.borrowedCount++;
-    this.waitMillis += waitMillis;
-    if (waitMillis > this.maxWaitMillis) this.maxWaitMillis = waitMillis;
-    this.total?.borrowed(waitMillis);
+    this.progressAt = now;
+    if (waitMillis > 0) this.waitMillis += waitMillis;
+    if (waitMillis > 0 && waitMillis > this.maxWaitMillis) this.maxWaitMillis = waitMillis;
+    this.total?.borrowed(now, waitMillis);
   }
 
   leaseEnded(): void {
@@ -54,21 +54,30 @@ export class Counters {
     this.total?.leaseEnded();
   }
 
-  returned(heldMillis: number): void {
+  returned(now: number, heldMillis: number): void {
     this.returnedCount++;
+    this.progressAt = now;
     this.activeMillis += heldMillis;
     if (heldMillis > this.maxActiveMillis) this.maxActiveMillis = heldMillis;
-    this.total?.returned(heldMillis);
+    this.total?.returned(now, heldMillis);
   }
 
-  snapshot(numIdle: number): PoolStats {
+  refused(now: number, code: PoolErrorCode): void {
+    this.refusedAt = now;
+    this.total?.refused(now, code);
+    if (code === 'POOL_TIMEOUT') return void this.tallies.timedOutCount++;
+    this.tallies.rejectedCount++;
+    this.rejections ??= {};
+    this.rejections[code] = (this.rejections[code] ?? 0) + 1;
+  }
+
+  snapshot() {
     return {
       numActive: this.numActive,
-      numIdle,
-      numWaiters: this.numWaiters,
       borrowedCount: this.borrowedCount,
       returnedCount: this.returnedCount,
       ...this.tallies,
+      rejectedCountByCode: { ...this.rejections },
       meanBorrowWaitTimeMillis: this.waitMillis / (this.borrowedCount || 1),
       maxBorrowWaitTimeMillis: this.maxWaitMillis,
       meanActiveTimeMillis: this.activeMillis / (this.returnedCount || 1),

@@ -1,126 +1,235 @@
 import type { FactoryHook } from '../interfaces/pool-events.interface.js';
 import { detached } from '../utils/detached.js';
-import { createFailedError } from './borrow-errors.js';
-import type { Failure, Step } from './hook-runner.js';
-import type { Partition } from './partition.js';
-import type { PoolEngine } from './pool-engine.js';
-import type { PoolEntry } from './pool-entry.js';
+import { CreateBackoff } from './create-backoff.js';
+import { type FactoryRunner, type Failure, HookTimeoutError, type Step } from './factory-runner.js';
+import type { ObjectLifecycle } from './object-lifecycle.js';
+import type { Partition, Slot, Slots } from './slots.js';
 
-/** Brings objects to waiters: makes them, activates and validates them, and hands them over. */
+/** Where ready objects go, and who is told of those that never become ready. */
+interface Customer<T extends object> {
+  /** The ticket that the next waiter will get. */
+  readonly nextTicket: number;
+  readonly onReady: (() => void) | undefined;
+  demandOf(partition: Partition<T>): number;
+  /** Lends the object to the next waiter of its key. */
+  serve(slot: Slot<T>, now: number): void;
+  /** Runs `steps`, and then makes the object available. */
+  reset(slot: Slot<T>, steps: readonly Step[], now: number): Promise<void>;
+  /** Fails the next waiter of the key, or with a `ticket` all that asked before it. */
+  failWaiters(partition: Partition<T>, error: unknown, ticket?: number): void;
+  dispatch(partition: Partition<T>): void;
+}
+
+/** Looks after objects until they are fit to lend: makes, activates and tests them. */
 export class Supplier<T extends object> {
-  private readonly unchecked: readonly Step[];
-  private readonly checked: readonly Step[];
-  private readonly checkAfterMillis: number;
+  readonly backoff: CreateBackoff<T>;
 
-  constructor(private readonly engine: PoolEngine<T>) {
-    const { testOnBorrow, validateAfterInactivityMillis: window } = engine.config;
-    this.unchecked = engine.hooks.plan('activate');
-    this.checked = engine.hooks.plan('activate', 'validate');
-    this.checkAfterMillis = window >= 0 ? window : testOnBorrow ? 0 : Infinity;
+  constructor(
+    private readonly slots: Slots<T>,
+    private readonly runner: FactoryRunner<T>,
+    private readonly lifecycle: ObjectLifecycle<T>,
+    private readonly pool: Customer<T>,
+  ) {
+    this.backoff = new CreateBackoff(slots, (partition) => pool.dispatch(partition));
   }
 
-  /** Whether an idle object can be lent as it is. */
-  isReady(entry: PoolEntry<T>, now: number): boolean {
-    return now < entry.expiresAt && this.stepsFor(entry, now).length === 0;
-  }
-
-  /** The hooks that the object must pass before it is lent. */
-  private stepsFor(entry: PoolEntry<T>, now: number): readonly Step[] {
-    return now - entry.idleSince >= this.checkAfterMillis ? this.checked : this.unchecked;
+  /** Whether an object that is not in use can be lent as it is. */
+  isReady(slot: Slot<T>, now: number): boolean {
+    return now < slot.expiresAt && this.stepsFor(slot, now).length === 0;
   }
 
   /** Has a new object made in a free slot, or in the slot of an idle `victim` once that is gone. */
-  order(partition: Partition<T>, victim: PoolEntry<T> | undefined): void {
-    const { destroyer, inventory } = this.engine;
-    const entry = inventory.reserve(partition, victim);
-    inventory.addIncoming(entry, 'creating');
-    if (victim) void destroyer.destroy(victim, 'evicted');
-    else this.create(entry);
+  order(partition: Partition<T>, victim: Slot<T> | undefined): void {
+    const slot = this.slots.reserve(partition, victim);
+    this.slots.toIncoming(slot, 'creating');
+    this.backoff.begin(slot, this.pool.nextTicket, true);
+    if (victim) void this.lifecycle.destroy(victim, 'evicted');
+    else this.create(slot);
   }
 
-  create(entry: PoolEntry<T>): void {
-    const { creator, destroyer } = this.engine;
-    // An heir's borrower may have left while the slot was being vacated.
-    if (entry.partition.waiters.size === 0) return void destroyer.destroy(entry, 'surplus');
+  create(slot: Slot<T>): void {
+    const { slots, lifecycle } = this;
+    const { partition } = slot;
+    // While a victim was being destroyed, the borrower may have left or the cap been lowered.
+    const isAboveCap = slots.size > slots.maxTotal || partition.size > partition.maxTotal;
+    if (this.pool.demandOf(partition) === 0 || isAboveCap || slot.state === 'destroyed')
+      return void lifecycle.destroy(slot, 'surplus');
     detached(() => {
-      creator.fill(entry).then(
-        () => this.created(entry),
-        (error: unknown) => this.createFailed(entry, error),
+      lifecycle.create(slot).then(
+        () => this.created(slot),
+        (error: unknown) => void this.createFailed(slot, error),
       );
     });
   }
 
-  /** Readies an idle or new object for whoever is first in line when it is done. */
-  activate(entry: PoolEntry<T>, now: number): void {
-    const { inventory, hooks, lender } = this.engine;
-    const { partition } = entry;
-    const isNew = entry.state !== 'idle';
-    const steps = this.stepsFor(entry, now);
-    if (steps.length === 0) return lender.serve(partition.waiters.first!.value, entry, now);
+  /** Readies an idle or new object for whoever is next in line when it is done. */
+  activate(slot: Slot<T>, now: number): void {
+    const isNew = slot.state !== 'idle';
+    const steps = this.stepsFor(slot, now);
+    if (steps.length === 0 && !isNew) return this.pool.serve(slot, now);
+    this.slots.toIncoming(slot, 'activating');
+    const outcome = this.runner.run(slot, steps);
+    if (!(outcome instanceof Promise)) return this.activated(slot, isNew, outcome);
+    detached(() => void outcome.then((failure) => this.activated(slot, isNew, failure)));
+  }
 
-    entry.state = 'preparing';
-    inventory.addIncoming(entry, 'activating');
-    const outcome = hooks.run(entry, steps);
-    if (!(outcome instanceof Promise)) return this.activated(entry, isNew, outcome);
-    detached(() => void outcome.then((failure) => this.activated(entry, isNew, failure)));
+  /** Makes one object for the idle list, in a slot that the caller has seen to be free. */
+  addIdle(partition: Partition<T>, steps: readonly Step[], isCancellable: boolean): Promise<void> {
+    const slot = this.slots.reserve(partition);
+    this.backoff.begin(slot, this.pool.nextTicket, isCancellable);
+    return detached(() => this.fillIdle(slot, steps));
+  }
+
+  /** Validates an idle object where it stands, and destroys it if it fails. */
+  async test(slot: Slot<T>): Promise<Failure | undefined> {
+    const { slots, runner } = this;
+    slots.setTesting(slot, true);
+    const failure = await runner.run(slot, runner.steps.test);
+    const reason =
+      slot.retiredAs ?? (failure ? 'invalid' : slots.isOverCap(slot.partition) && 'surplus');
+    if (reason) {
+      await this.lifecycle.destroy(slot, reason);
+    } else {
+      slots.setTesting(slot, false);
+      this.pool.onReady?.();
+      this.pool.dispatch(slot.partition);
+    }
+    return (
+      failure ?? (reason === 'invalid' ? { hook: 'validate', error: slot.causeOfDeath } : undefined)
+    );
+  }
+
+  /**
+   * One dead idle object casts doubt on the rest. They are all tested at once, so that a borrower
+   * does not pay a time limit for each in turn.
+   */
+  doubtSiblings(partition: Partition<T>, { error }: Failure): void {
+    const checksAfterInactivity = this.slots.config.validateAfterInactivityMillis >= 0;
+    if (!checksAfterInactivity && !(error instanceof HookTimeoutError)) return;
+    this.slots.doubt(partition);
+    for (const slot of partition.idle.toArray()) {
+      if (slot.state === 'idle') detached(() => void this.test(slot));
+    }
   }
 
   /**
    * Stops counting on objects that a borrower gave up waiting for. Their hooks may hang, and the next
    * borrower must not wait behind them. If they do finish, they join the pool as usual.
    */
-  writeOffSurplus(partition: Partition<T>): void {
-    if (partition.shortfall >= 0) return;
+  unclaimSurplus(partition: Partition<T>): void {
+    if (partition.incoming <= this.pool.demandOf(partition)) return;
     const stage = partition.activating.size > 0 ? partition.activating : partition.creating;
-    this.engine.inventory.writeOff(stage.first!.value);
+    this.slots.toUnclaimed(stage.first!.value);
   }
 
-  private created(entry: PoolEntry<T>): void {
-    const { destroyer, dispatcher, inventory, returner } = this.engine;
-    const { partition } = entry;
-    if (entry.doom === 'invalid') return this.createFailed(entry, entry.causeOfDeath);
-    inventory.unlist(entry);
-    if (entry.doom) void destroyer.destroy(entry, entry.doom);
-    else if (partition.waiters.size > partition.activating.size)
-      this.activate(entry, performance.now());
-    else void returner.takeBackUnused(entry);
-    dispatcher.dispatch(partition);
+  /** Frees a slot that `partition` could use, if a hung create has one. */
+  cancelHungCreate(partition: Partition<T>): boolean {
+    const { backoff } = this;
+    if (backoff.stalling.size === 0) return false;
+    let slot = backoff.expendable(partition);
+    if (partition.size < partition.maxTotal) {
+      for (const other of backoff.stalling) slot ??= backoff.expendable(other);
+    }
+    if (slot) this.cancel(slot);
+    return !!slot;
   }
 
-  private activated(entry: PoolEntry<T>, isNew: boolean, failure: Failure | undefined): void {
-    const { destroyer, dispatcher, inventory, lender, returner } = this.engine;
-    const { partition } = entry;
+  /** The hooks that the object must pass before it is lent. */
+  private stepsFor(slot: Slot<T>, now: number): readonly Step[] {
+    const { steps } = this.runner;
+    const { testOnBorrow, validateAfterInactivityMillis: window } = this.slots.config;
+    if (window < 0) return testOnBorrow ? steps.testAndLend : steps.lend;
+    const activeAt = this.lastActiveAt(slot);
+    const isTrusted = now - activeAt < window && activeAt > slot.partition.doubtedAt;
+    return isTrusted ? steps.lend : steps.testAndLend;
+  }
+
+  private lastActiveAt({ idleSince, object }: Slot<T>): number {
+    try {
+      return Math.min(idleSince, this.runner.factory.lastActiveAt?.(object) ?? idleSince);
+    } catch {
+      return -Infinity;
+    }
+  }
+
+  private created(slot: Slot<T>): void {
+    const { pool } = this;
+    const { partition } = slot;
+    if (slot.retiredAs === 'invalid') return void this.createFailed(slot, slot.causeOfDeath);
+    if (!slot.retiredAs && pool.demandOf(partition) > partition.activating.size)
+      return this.activate(slot, performance.now());
+    this.deliver(slot, true);
+  }
+
+  private activated(slot: Slot<T>, isNew: boolean, failure: Failure | undefined): void {
+    const { partition } = slot;
     if (failure?.hook === 'validate') partition.counters.count('destroyedByBorrowValidationCount');
-    if (isNew && (failure || entry.doom === 'invalid')) {
-      const error = failure ? failure.error : entry.causeOfDeath;
-      return this.createFailed(entry, error, failure?.hook);
+    if (isNew && (failure || slot.retiredAs === 'invalid')) {
+      return void this.createFailed(
+        slot,
+        failure ? failure.error : slot.causeOfDeath,
+        failure?.hook,
+      );
     }
-    inventory.unlist(entry);
-    if (failure) partition.lastFailure = failure;
-    const waiter = partition.waiters.first?.value;
-    if (failure || entry.doom) void destroyer.destroy(entry, entry.doom ?? 'invalid');
-    else if (waiter) lender.serve(waiter, entry, performance.now());
-    else void returner.takeBackUnused(entry);
-    dispatcher.dispatch(partition);
+    if (failure) {
+      this.slots.markRetired(slot, 'invalid');
+      this.slots.setFailure(partition, failure);
+      if (failure.hook === 'validate') this.doubtSiblings(partition, failure);
+    }
+    this.deliver(slot, isNew, this.pool.demandOf(partition) > 0);
   }
 
-  /** Each failure costs one waiter its borrow, so a broken factory is never retried in a loop. */
-  private createFailed(entry: PoolEntry<T>, error: unknown, hook: FactoryHook = 'create') {
-    const { engine } = this;
-    const { partition } = entry;
-    const waiter = partition.waiters.first?.value;
-    const wasNeeded = partition.isIncoming(entry) && partition.shortfall >= 0;
-    partition.lastFailure = { hook, error };
-    if (waiter && wasNeeded) {
-      // The two limits are equal by default, and the borrower's own is the one it should hear of.
-      if (waiter.isOverdue) engine.waitingRoom.timeOut(waiter);
-      else
-        engine.waitingRoom.reject(
-          waiter,
-          createFailedError(engine, partition, error, waiter.startedAt),
-        );
+  /** Hands over an object that has been through its hooks. */
+  private deliver(slot: Slot<T>, isNew: boolean, isWanted = false): void {
+    const { pool } = this;
+    const hung = isNew ? this.backoff.succeed(slot) : undefined;
+    this.slots.toPreparing(slot);
+    if (slot.retiredAs) void this.lifecycle.destroy(slot, slot.retiredAs);
+    else if (isWanted) pool.serve(slot, performance.now());
+    else void pool.reset(slot, this.runner.steps.reset, performance.now());
+    hung?.forEach((other) => this.cancel(other));
+    pool.dispatch(slot.partition);
+  }
+
+  private async fillIdle(slot: Slot<T>, steps: readonly Step[]): Promise<void> {
+    const { slots, pool } = this;
+    const { partition } = slot;
+    slots.addAdding(partition, 1);
+    try {
+      await this.lifecycle.create(slot);
+      const failure = await this.runner.run(slot, steps);
+      if (failure) throw failure.error;
+    } catch (error) {
+      slots.addAdding(partition, -1);
+      await this.createFailed(slot, error);
+      throw error;
     }
-    void engine.destroyer.destroy(entry, entry.doom ?? 'invalid');
-    engine.dispatcher.dispatch(partition);
+    slots.addAdding(partition, -1);
+    slots.setFailure(partition, undefined);
+    const hung = this.backoff.succeed(slot);
+    const shelved = pool.reset(slot, [], performance.now());
+    hung.forEach((other) => this.cancel(other));
+    pool.dispatch(partition);
+    await shelved;
+  }
+
+  /** With no back-off each failure costs one waiter its borrow, so no factory is retried in a loop. */
+  private createFailed(slot: Slot<T>, error: unknown, hook: FactoryHook = 'create'): unknown {
+    if (slot.state === 'destroyed') return undefined;
+    const { slots, pool } = this;
+    const { partition } = slot;
+    const ticket = this.backoff.fail(slot, error instanceof HookTimeoutError);
+    const wasNeeded = slots.isIncoming(slot) && pool.demandOf(partition) >= partition.incoming;
+    slots.setFailure(partition, { hook, error });
+    if (ticket !== undefined || wasNeeded) pool.failWaiters(partition, error, ticket);
+    const destroyed = this.lifecycle.destroy(slot, slot.retiredAs ?? 'invalid');
+    pool.dispatch(partition);
+    return destroyed;
+  }
+
+  private cancel(slot: Slot<T>): void {
+    if (slot.state !== 'creating') return;
+    const error = new Error('create() seemed to hang, and was given up for a newer attempt');
+    this.lifecycle.cancelCreate(slot, error);
   }
 }

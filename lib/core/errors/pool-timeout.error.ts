@@ -14,7 +14,7 @@ export class PoolTimeoutError extends PoolError {
     readonly reason: PoolTimeoutReason,
     /** The longest holders, longest first. */
     readonly holders: readonly LeaseHolder[],
-    options?: { cause?: unknown },
+    options?: { cause?: unknown; holder?: string },
   ) {
     super('POOL_TIMEOUT', pool, message, options);
   }

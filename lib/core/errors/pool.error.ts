@@ -15,14 +15,22 @@ export type PoolErrorCode =
 /** Every error that this package raises. Tell them apart by `code`, not by message. */
 export class PoolError extends Error {
   override readonly name: string = 'PoolError';
+  /** The borrower that was refused, or whose lease has ended, if it has a name. */
+  declare readonly holder?: string;
 
   constructor(
     readonly code: PoolErrorCode,
     /** The name of the pool concerned, if there is one. */
     readonly pool: string | undefined,
     message: string,
-    options?: { cause?: unknown },
+    options?: { cause?: unknown; holder?: string },
   ) {
-    super(message, options?.cause === undefined ? undefined : options);
+    super(message, options?.cause === undefined ? undefined : { cause: options.cause });
+    if (options?.holder !== undefined) this.holder = options.holder;
+  }
+
+  /** @internal Prisma replaces a driver's error with its own, and keeps only the code, the message and this. */
+  get meta() {
+    return { pool: this.pool, holder: this.holder };
   }
 }

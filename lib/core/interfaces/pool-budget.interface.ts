@@ -15,6 +15,8 @@ export interface BudgetedPool {
   setPermits(permits: number): void;
   /** Takes the objects above the permits from their holders, and destroys them. */
   revokeExcess(): void;
+  /** Writes to the pool's log. */
+  warn(message: string): void;
 }
 
 export interface BudgetUsage {
@@ -22,18 +24,23 @@ export interface BudgetUsage {
   size: number;
   /** How many objects its borrowers could use now, holders and waiters together, within its own caps. */
   demand: number;
-  /** How many objects it would like to have if nobody else needs them. At least `demand`. */
+  /** That, and those it would like to keep ready, as for `minIdle`. Merely idle ones do not count. */
   desired: number;
+  /** Its loans so far, which shows use between two samples. */
+  borrowedCount: number;
 }
 
-/** One pool's part in a budget. No method may throw or reject. */
+/** One pool's part in a budget. Only `refresh()` may fail. */
 export interface BudgetMember {
   /**
    * A permit has fallen out of use, or the pool lacks one. It is called before the pool acts on the
    * change, as often as once for each borrow that waits, and may call `setPermits()`.
    */
   usageChanged(): void;
-  /** Resolves when the budget has answered the present usage, or has failed to. */
+  /**
+   * Resolves when the budget has answered the present usage, or has failed to. Rejects only for a
+   * fault that no retry can mend, such as a wrong password.
+   */
   refresh(): Promise<void>;
   status(): BudgetStatus;
   /** The pool has closed, and every object is destroyed. Gives back its permits. */
@@ -50,6 +57,8 @@ export interface BudgetStatus {
   total: number;
   /** Whether the budget's store answered the last time that it was asked. */
   reachable: boolean;
+  /** Why it did not. */
+  error?: string;
   /** The members that hold the most, when last heard. It may be cut short. */
   members: { id: string; held: number }[];
 }

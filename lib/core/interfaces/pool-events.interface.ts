@@ -1,4 +1,5 @@
 import type { PoolTimeoutError } from '../errors/pool-timeout.error.js';
+import type { PoolError } from '../errors/pool.error.js';
 import type { LeaseHolder } from './pool-stats.interface.js';
 import type { DestroyReason } from './pooled-object-factory.interface.js';
 
@@ -21,12 +22,18 @@ export interface PoolEvents {
     ended: Promise<{ error?: unknown }>;
   };
   timeout: { key: string | undefined; holder: string | undefined; error: PoolTimeoutError };
+  /** A borrow was refused without timing out. */
+  reject: { key: string | undefined; holder: string | undefined; error: PoolError };
   /** A lease went unused for `suspectTimeout`. */
   suspect: LeaseHolder;
   /** A lease went unused for `removeAbandonedTimeout`, and its object was reclaimed. */
   abandoned: LeaseHolder;
-  /** A lease was still open when the time to close ran out. */
+  /** A lease was still open when the time to close ran out, or was taken by `revoke()` or a budget. */
   revoked: LeaseHolder;
+  /** `changed` names the settings in force that are now different, derived ones included. */
+  reconfigure: { changed: string[] };
+  pause: Record<string, never>;
+  resume: Record<string, never>;
   /** A factory hook or the eviction policy threw or outlived its time limit. */
   factoryError: { key: string | undefined; hook: FactoryHook | 'evictionPolicy'; error: unknown };
   /** A listener, or the `logWriter` while reporting that event, threw or rejected. */

@@ -14,7 +14,7 @@ export interface InternalBorrowOptions extends BorrowOptions {
 export interface InternalLease<T extends object> extends Lease<T> {
   readonly isOpen: boolean;
   readonly tracksUse: boolean;
-  readonly holder: string | undefined;
+  holder: string | undefined;
   /** The object itself, whatever has become of the lease. */
   readonly object: T;
   readonly handle: LeaseHandle<T>;
@@ -42,6 +42,7 @@ export interface Load {
 export interface PoolInternals<T extends object> {
   readonly isKeyed: boolean;
   readonly isClosed: boolean;
+  readonly maxWaitMillis: number;
   readonly factory: KeyedPooledObjectFactory<T>;
   readonly abandonedConfig: ResolvedAbandonedConfig;
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
@@ -56,6 +57,8 @@ export interface PoolInternals<T extends object> {
   capsOf(key: string | undefined): { total: number; key: number };
   /** The whole pool's figures, or one key's. */
   stats(key?: string): PoolStats;
+  /** The factory's latest error, until an object of that key is next lent. Without a key, of any. */
+  lastFailure(key?: string): unknown;
   /** The keys and the groups with the most leases and waiters, busiest first. */
   busiest(limit: number): { keys: Load[]; groups: Load[] };
   /**

@@ -1,16 +1,17 @@
 import type { GenericKeyedObjectPoolConfig } from '../config/generic-keyed-object-pool.config.js';
 import type { GenericObjectPoolConfig } from '../config/generic-object-pool.config.js';
+import type { SessionHooks } from './session-hooks.interface.js';
 
 /**
  * Why an object is being destroyed.
  *
- * - `abandoned`: reclaimed from a holder that kept it too long, and may still be using it.
+ * - `abandoned`: taken from a holder that kept it too long or was revoked, and may still be using it.
  * - `cleared`: removed by `clear()`.
  * - `closed`: the pool or the app is closing. Past the time limit, its holder may still be using it.
  * - `evicted`: idle for too long, or idle while another key needed its slot.
  * - `expired`: past `maxLifetimeMillis` or `maxUses`.
  * - `invalid`: it died, was invalidated or failed a hook.
- * - `surplus`: returned while `maxIdle` objects were idle.
+ * - `surplus`: returned while `maxIdle` objects were idle, or above a cap that was lowered.
  */
 export type DestroyReason =
   'abandoned' | 'cleared' | 'closed' | 'evicted' | 'expired' | 'invalid' | 'surplus';
@@ -23,7 +24,7 @@ export type MethodList<T> =
   readonly (keyof T)[] | ((name: PropertyKey, args: readonly unknown[]) => boolean);
 
 export interface CreateContext {
-  /** Aborts if the create outlives `createTimeoutMillis` or the pool closes. Never aborts later. */
+  /** Aborts if the pool gives up on the create, as after `createTimeoutMillis`. Never aborts later. */
   readonly signal: AbortSignal;
   /** Reports that the object has died, whether idle or lent. Safe to call at any time, repeatedly. */
   readonly invalidate: (cause?: unknown) => void;
@@ -73,6 +74,10 @@ export interface PooledObjectHooks<T extends object> {
   callbackMethods?: MethodList<T>;
   /** Marks database connections, whose metrics get OpenTelemetry's `db.client.connection` names. */
   database?: boolean;
+  /** @internal */
+  session?: SessionHooks<T>;
+  /** @internal What transactions and drop-ins need of a SQL driver. */
+  dialect?: unknown;
 }
 
 /** Makes and looks after the objects of a `GenericObjectPool`. */

@@ -1,77 +1,75 @@
 import { startTimer } from './detached.js';
+import { Heap } from './heap.js';
 
-/** Something with a time limit. It is its own link, as a queue of waiters has one of these each. */
-export interface Expiring {
-  readonly startedAt: number;
-  /** Set exactly while the limit is pending. */
-  deadlines: Deadlines | undefined;
-  earlier: Expiring | undefined;
-  later: Expiring | undefined;
-  expire(): void;
+export class Deadline {
+  heapIndex = -1;
+  at = Infinity;
+  /** Of two that end together, the one that was set first expires first. */
+  order = 0;
+
+  constructor(readonly expire: (now: number) => void) {}
 }
 
-/**
- * Time limits of one length. They expire in the order they were added, so one timer serves them all
- * and adding or cancelling takes constant time. The timer exists only while a limit is pending.
- */
+/** Any number of time limits on one timer, which exists only while a limit is pending. */
 export class Deadlines {
-  private first: Expiring | undefined = undefined;
-  private last: Expiring | undefined = undefined;
+  private readonly pending = new Heap<Deadline>(
+    (a, b) => a.at < b.at || (a.at === b.at && a.order < b.order),
+  );
+  private nextOrder = 0;
   private timer: NodeJS.Timeout | undefined = undefined;
+  private timerAt = Infinity;
 
-  constructor(
-    readonly millis: number,
-    private readonly keepAlive = false,
-    private readonly onEmpty?: () => void,
-  ) {}
+  constructor(private readonly keepAlive = false) {}
 
-  /** Starts a limit now, and returns the way to cancel it. */
-  start(expire: () => void): () => void {
-    const startedAt = performance.now();
-    const limit = { startedAt, deadlines: undefined, earlier: undefined, later: undefined, expire };
-    this.add(limit);
-    return () => this.cancel(limit);
+  start(millis: number, expire: () => void): Deadline {
+    const deadline = new Deadline(expire);
+    const now = performance.now();
+    this.set(deadline, now + millis);
+    this.arm(now);
+    return deadline;
   }
 
-  add(item: Expiring): void {
-    item.deadlines = this;
-    item.earlier = this.last;
-    if (this.last) this.last.later = item;
-    else this.first = item;
-    this.last = item;
-    this.timer ??= this.startTimer(this.millis);
+  /** Sets or moves a deadline. Unless it is cancelled first, `arm()` must follow in the same tick. */
+  set(deadline: Deadline, at: number): void {
+    deadline.at = at;
+    deadline.order = this.nextOrder++;
+    this.pending.set(deadline);
   }
 
-  cancel(item: Expiring): void {
-    if (!item.deadlines) return;
-    const { earlier, later } = item;
-    if (earlier) earlier.later = later;
-    else this.first = later;
-    if (later) later.earlier = earlier;
-    else this.last = earlier;
-    item.deadlines = item.earlier = item.later = undefined;
-    if (this.first) return;
+  arm(now: number): void {
+    const { first } = this.pending;
+    if (!first || (this.timer && this.timerAt <= first.at)) return;
+    clearTimeout(this.timer);
+    this.timerAt = first.at;
+    // The rounding keeps a sum of fractions from costing a whole millisecond.
+    const millis = Math.round((first.at - now) * 1000) / 1000;
+    this.timer = startTimer(this.onTimer, millis, this.keepAlive);
+  }
+
+  cancel(deadline: Deadline): void {
+    this.pending.delete(deadline);
+    if (this.pending.size > 0 || !this.timer) return;
     clearTimeout(this.timer);
     this.timer = undefined;
-    this.onEmpty?.();
+  }
+
+  clear(): void {
+    while (this.pending.first) this.cancel(this.pending.first);
   }
 
   /** Expires every limit that ends by `time`. */
   expireUntil(time: number): void {
-    for (let item; (item = this.first) && item.startedAt + this.millis <= time;) {
-      this.cancel(item);
-      item.expire();
+    for (let deadline; (deadline = this.pending.first) && deadline.at <= time;) {
+      this.cancel(deadline);
+      deadline.expire(time);
     }
   }
 
-  private startTimer(millis: number): NodeJS.Timeout {
-    return startTimer(() => this.onTimer(), millis, this.keepAlive);
-  }
-
-  private onTimer(): void {
+  private readonly onTimer = (): void => {
+    const fired = this.timer;
     const now = performance.now();
     this.expireUntil(now);
-    clearTimeout(this.timer);
-    this.timer = this.first && this.startTimer(this.first.startedAt + this.millis - now);
-  }
+    if (this.timer === fired) this.timer = undefined;
+    this.arm(now);
+  };
 }

@@ -3,25 +3,21 @@ export class Link<T> {
   previous: Link<T> | undefined = undefined;
   next: Link<T> | undefined = undefined;
 
-  constructor(readonly value: T) {}
+  constructor(public value: T) {}
 
   leave(): void {
     this.list?.remove(this);
   }
 }
 
-/** A queue from which any item can leave in constant time, given the link that `push` returned. */
+/** A queue from which any item can leave in constant time, given its link. */
 export class LinkedList<T> {
   first: Link<T> | undefined = undefined;
   last: Link<T> | undefined = undefined;
   size = 0;
 
-  push(value: T): Link<T> {
-    return this.append(new Link(value));
-  }
-
   /** Moves a link here from whichever list has it. */
-  append(link: Link<T>): Link<T> {
+  append(link: Link<T>): void {
     link.leave();
     link.list = this;
     link.previous = this.last;
@@ -29,7 +25,6 @@ export class LinkedList<T> {
     else this.first = link;
     this.last = link;
     this.size++;
-    return link;
   }
 
   remove(link: Link<T>): void {
@@ -53,9 +48,12 @@ export class LinkedList<T> {
     return link.value;
   }
 
-  toArray(): T[] {
+  /** The first values that pass `test`, as a copy that later changes leave alone. */
+  toArray(limit = Infinity, test?: (value: T) => boolean): T[] {
     const values: T[] = [];
-    for (let link = this.first; link; link = link.next) values.push(link.value);
+    for (let link = this.first; link && values.length < limit; link = link.next) {
+      if (!test || test(link.value)) values.push(link.value);
+    }
     return values;
   }
 }

@@ -14,9 +14,13 @@ export class PoolEmitter {
     return: undefined,
     wait: undefined,
     timeout: undefined,
+    reject: undefined,
     suspect: undefined,
     abandoned: undefined,
     revoked: undefined,
+    reconfigure: undefined,
+    pause: undefined,
+    resume: undefined,
     factoryError: undefined,
     listenerError: undefined,
   };

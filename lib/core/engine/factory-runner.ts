@@ -1,0 +1,157 @@
+import type { EngineConfig } from '../config/resolved-config.interface.js';
+import { orInfinity } from '../config/value-types.js';
+import type {
+  DestroyReason,
+  KeyedCreateContext,
+  KeyedPooledObjectFactory,
+} from '../interfaces/pooled-object-factory.interface.js';
+import { Deadlines } from '../utils/deadlines.js';
+import { detached } from '../utils/detached.js';
+import { DONE, isThenable, noop } from '../utils/promises.js';
+import type { PoolEmitter } from './events.js';
+import type { Slot } from './slots.js';
+
+export type Step = 'activate' | 'validate' | 'passivate';
+
+export interface Failure {
+  hook: Step;
+  error: unknown;
+}
+
+/** `undefined` is success. It is a promise, which never rejects, only if a hook returned one. */
+export type Outcome = Failure | undefined | Promise<Failure | undefined>;
+
+/** What a hook that outlives its time limit fails with. */
+export class HookTimeoutError extends Error {}
+
+/** Bounds the promises that hooks return. */
+class TimeLimit {
+  millis = Infinity;
+  private readonly deadlines = new Deadlines();
+  private closing: Error | undefined;
+
+  constructor(private readonly option: string) {}
+
+  /** Settles as `work` does, or rejects when time is up or `controller` aborts. The first aborts it. */
+  race<Result>(hook: string, work: PromiseLike<Result>, controller?: AbortController) {
+    const { deadlines, millis, option } = this;
+    return new Promise<Result>((resolve, reject) => {
+      const deadline = deadlines.start(millis, () => {
+        const error =
+          this.closing ??
+          new HookTimeoutError(`${hook}() did not finish within ${option} (${millis} ms)`);
+        reject(error);
+        controller?.abort(error);
+      });
+      const fail = (error: unknown) => (deadlines.cancel(deadline), reject(error));
+      if (controller)
+        controller.signal.addEventListener('abort', () => fail(controller.signal.reason));
+      Promise.resolve(work).then((value) => (deadlines.cancel(deadline), resolve(value)), fail);
+      if (this.closing) this.giveUp(this.closing);
+    });
+  }
+
+  /** Stops waiting for every hook, including one that is calling this and has yet to return. */
+  giveUp(closing: Error): void {
+    this.closing = closing;
+    detached(() => this.deadlines.expireUntil(Infinity));
+  }
+}
+
+/** Calls the factory's hooks: in no borrower's context, within their limits, and reporting failures. */
+export class FactoryRunner<T extends object> {
+  readonly createLimit = new TimeLimit('createTimeoutMillis');
+  readonly hookLimit = new TimeLimit('hookTimeoutMillis');
+  private readonly destroyLimit = new TimeLimit('hookTimeoutMillis');
+  /** The hooks of each occasion, without those that are off or that the factory lacks. */
+  steps!: Record<'create' | 'lend' | 'testAndLend' | 'return' | 'reset' | 'test', readonly Step[]>;
+
+  constructor(
+    readonly factory: KeyedPooledObjectFactory<T>,
+    private readonly events: PoolEmitter,
+  ) {}
+
+  configure(config: EngineConfig): void {
+    const plan = (...steps: (Step | false)[]) =>
+      steps.filter((step): step is Step => step && !!this.factory[step]);
+    this.createLimit.millis = orInfinity(config.createTimeoutMillis);
+    this.hookLimit.millis = this.destroyLimit.millis = orInfinity(config.hookTimeoutMillis);
+    this.steps = {
+      create: plan(config.testOnCreate && 'validate'),
+      lend: plan('activate'),
+      testAndLend: plan('activate', 'validate'),
+      return: plan(config.testOnReturn && 'validate', 'passivate'),
+      reset: plan('passivate'),
+      test: this.factory.validate ? plan('activate', 'validate', 'passivate') : [],
+    };
+  }
+
+  /** Rejects as soon as `controller` aborts. An object that comes after that goes to `onLate`. */
+  async create(
+    context: Omit<KeyedCreateContext, 'key' | 'signal'> & { key?: string },
+    controller: AbortController,
+    onLate: (object: T) => void,
+  ): Promise<T> {
+    const given = { ...context, signal: controller.signal } as KeyedCreateContext;
+    const creation = Promise.resolve(this.factory.create(given));
+    try {
+      return await this.createLimit.race('create', creation, controller);
+    } catch (error) {
+      creation.then(onLate, noop);
+      throw error;
+    }
+  }
+
+  /** Runs `steps` in order, until one fails or the object is retired. Never throws. */
+  run(slot: Slot<T>, steps: readonly Step[]): Outcome {
+    return steps.length === 0 ? undefined : this.runDetached(slot, steps);
+  }
+
+  /** `closing` is the result of the object's own close method, which may finish first. Never rejects. */
+  async destroy(object: T, key: string | undefined, reason: DestroyReason, closing?: unknown) {
+    if (isThenable(closing)) await this.destroyLimit.race('close', closing).catch(noop);
+    try {
+      const result = this.factory.destroy?.(object, reason);
+      // Awaited even when synchronous, so that a run of destroys cannot recurse through dispatch.
+      await (isThenable(result) ? this.destroyLimit.race('destroy', result) : DONE);
+    } catch (error) {
+      await DONE;
+      this.events.emit('factoryError', { key, hook: 'destroy', error });
+    }
+  }
+
+  /** A method of its own, since a closure costs its function an allocation even where it is unused. */
+  private runDetached(slot: Slot<T>, steps: readonly Step[]): Outcome {
+    return detached(() => this.runFrom(slot, steps, 0));
+  }
+
+  private runFrom(slot: Slot<T>, steps: readonly Step[], start: number): Outcome {
+    for (let index = start; index < steps.length && !slot.retiredAs; index++) {
+      const hook = steps[index]!;
+      try {
+        const result = this.factory[hook]!(slot.object);
+        if (isThenable(result)) {
+          return this.hookLimit.race(hook, result).then(
+            (value) => verdict(hook, value) ?? this.runFrom(slot, steps, index + 1),
+            (error: unknown) => this.threw(slot, hook, error),
+          );
+        }
+        const failure = verdict(hook, result);
+        if (failure) return failure;
+      } catch (error) {
+        return this.threw(slot, hook, error);
+      }
+    }
+    return undefined;
+  }
+
+  private threw({ partition }: Slot<T>, hook: Step, error: unknown): Failure {
+    this.events.emit('factoryError', { key: partition.key, hook, error });
+    return { hook, error };
+  }
+}
+
+function verdict(hook: Step, result: unknown): Failure | undefined {
+  if (hook !== 'validate' || result) return undefined;
+  return { hook, error: new Error(`validate() returned ${String(result)}`) };
+}

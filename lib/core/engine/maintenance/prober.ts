@@ -1,0 +1,136 @@
+import type { PoolErrorCode } from '../../errors/pool.error.js';
+import { detached } from '../../utils/detached.js';
+import type { Counters } from '../counters.js';
+import type { Partition } from '../slots.js';
+import type { MaintainedPool } from './maintained-pool.interface.js';
+
+/** Stands in for `maxWaitMillis` in a pool whose borrowers wait forever, or not at all. */
+const DEFAULT_STALL_MILLIS = 30_000;
+
+type Verdict = PoolErrorCode | undefined;
+
+/** Finds out whether the pool could serve, without borrowing and without queueing. */
+export class Prober<T extends object> {
+  private readonly running = new Map<
+    string | undefined,
+    { at: number; verdict: Promise<Verdict> }
+  >();
+  private change: { next: Promise<boolean>; announce(isReady: boolean): void } | undefined;
+
+  constructor(private readonly pool: MaintainedPool<T>) {}
+
+  /** Resolves to what is wrong, if anything. Callers share a probe, until it seems to have hung. */
+  async probe(key: string | undefined): Promise<Verdict> {
+    const { slots, supplier, isClosed, isPaused } = this.pool;
+    if (isClosed) return 'POOL_CLOSED';
+    // Probing some key would let one dead tenant take the whole service out.
+    if (isPaused || (key === undefined && !slots.only)) return this.judgeCounts();
+    const at = performance.now();
+    let probe = this.running.get(key);
+    if (!probe || at - probe.at > supplier.backoff.patienceMillis) {
+      const forget = () => this.running.get(key) === probe && this.running.delete(key);
+      probe = { at, verdict: detached(() => this.examine(key).finally(forget)) };
+      this.running.set(key, probe);
+    }
+    return probe.verdict;
+  }
+
+  isSaturated(key: string | undefined): boolean {
+    const { slots } = this.pool;
+    const partition = key === undefined ? undefined : slots.partitions.get(key);
+    return [slots, partition].some(
+      (pool) => pool && pool.size > 0 && pool.size >= pool.maxTotal && pool.idle.size === 0,
+    );
+  }
+
+  slotFreed(): void {
+    this.change?.announce(false);
+  }
+
+  private async examine(key: string | undefined): Promise<Verdict> {
+    const { slots, supplier, runner, budget } = this.pool;
+    // A stale idle object says nothing about the backend, so the next one gets its turn.
+    for (let tries = slots.partitions.get(key)?.idle.size ?? 0; tries > 0; tries--) {
+      const known = slots.partitions.get(key);
+      const slot = known && slots.nextIdle(known);
+      if (!slot) continue;
+      const failure = await supplier.test(slot);
+      if (!failure) return undefined;
+      supplier.doubtSiblings(known, failure);
+    }
+    if (slots.lacksPermit && slots.size === 0) budget!.ask();
+    const known = slots.partitions.get(key);
+    if (known && !slots.hasRoom(known) && supplier.backoff.mayAttempt(known))
+      supplier.cancelHungCreate(known);
+    if (this.pool.isClosed) return 'POOL_CLOSED';
+    if (this.pool.isPaused) return this.judgeCounts();
+
+    const partition = slots.partitionFor(key);
+    if (!supplier.backoff.mayAttempt(partition)) return this.judgeFailing(partition);
+    if (!slots.hasRoom(partition)) {
+      slots.forgetIfEmpty(partition);
+      const verdict = this.judgeFull(partition);
+      if (verdict || !this.hasSlotInHook(partition)) return verdict;
+      return (await this.nextChange()) ? undefined : this.examine(key);
+    }
+    const { test, reset } = runner.steps;
+    return supplier.addIdle(partition, test.length > 0 ? test : reset, true).then(
+      () => undefined,
+      () => (this.pool.isClosed ? 'POOL_CLOSED' : this.judgeFailing(partition)),
+    );
+  }
+
+  /** A pool whose backend allows it no more objects is as well as a full one. */
+  private judgeFailing(partition: Partition<T>): Verdict {
+    if (!this.pool.supplier.backoff.isAtLimit(partition)) return 'POOL_CREATE_FAILED';
+    return this.judgeProgress(partition.counters, partition.waiters.size);
+  }
+
+  private judgeFull(partition: Partition<T>): Verdict {
+    const { counters, lastFailure, size, maxTotal, waiters } = partition;
+    if (counters.numActive === 0 && lastFailure?.hook === 'create') return 'POOL_CREATE_FAILED';
+    return size >= maxTotal ? this.judgeProgress(counters, waiters.size) : this.judgeCounts();
+  }
+
+  private judgeCounts(): Verdict {
+    const { slots, queue, budget, isPaused } = this.pool;
+    if (isPaused || this.isSaturated(undefined))
+      return this.judgeProgress(slots.counters, queue.size);
+    if (slots.size > 0 || !slots.lacksPermit) return undefined;
+    if (!budget!.status().reachable) return 'POOL_CREATE_FAILED';
+    // With nothing lent there is no return to wait for, so only a recent refusal counts.
+    const { refusedAt, progressAt } = slots.counters;
+    const isStarved = refusedAt > progressAt && performance.now() - refusedAt < this.stallMillis;
+    return isStarved ? 'POOL_EXHAUSTED' : undefined;
+  }
+
+  /** A pool is stuck if it has gone a whole wait without progress while borrowers wanted it. */
+  private judgeProgress({ progressAt, refusedAt }: Counters, waiters: number): Verdict {
+    const isQuiet = performance.now() - progressAt >= this.stallMillis;
+    return isQuiet && (waiters > 0 || refusedAt >= progressAt) ? 'POOL_EXHAUSTED' : undefined;
+  }
+
+  private get stallMillis(): number {
+    const { maxWaitMillis } = this.pool.slots.config;
+    return maxWaitMillis > 0 ? maxWaitMillis : DEFAULT_STALL_MILLIS;
+  }
+
+  /** Such a pool looks busy, but may as well be waiting for a backend that is gone. */
+  private hasSlotInHook(partition: Partition<T>): boolean {
+    const full = partition.size >= partition.maxTotal ? partition : this.pool.slots;
+    const isBeingTested = full.idle.size > 0 && partition.idle.first?.value.state === 'testing';
+    return isBeingTested || full.counters.numActive + full.idle.size < full.size;
+  }
+
+  /** Resolves to `true` when an object becomes idle or is lent, and to `false` when a slot is freed. */
+  private nextChange(): Promise<boolean> {
+    if (this.change) return this.change.next;
+    let announce!: (isReady: boolean) => void;
+    const next = new Promise<boolean>((resolve) => {
+      announce = (isReady) => ((this.change = this.pool.onReady = undefined), resolve(isReady));
+    });
+    this.change = { next, announce };
+    this.pool.onReady = () => announce(true);
+    return next;
+  }
+}

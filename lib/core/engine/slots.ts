@@ -1,0 +1,312 @@
+import { limitsOf } from '../config/resolve-config.js';
+import type { EngineConfig } from '../config/resolved-config.interface.js';
+import { orInfinity } from '../config/value-types.js';
+import type { FactoryHook } from '../interfaces/pool-events.interface.js';
+import type { DestroyReason } from '../interfaces/pooled-object-factory.interface.js';
+import { Link, LinkedList } from '../utils/linked-list.js';
+import { Counters } from './counters.js';
+import type { PoolLease } from './lease.js';
+import { WaitLine } from './queue/wait-line.js';
+
+/** Objects made together would otherwise all retire together. */
+const LIFETIME_JITTER = 0.25;
+
+/**
+ * `preparing`: an activate, validate or passivate hook has it. `testing`: the same, while it keeps
+ * its place among the idle. `destroyed` begins when the destroy does, and is final.
+ */
+type SlotState = 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
+
+/** Other files read these records, and change them only through `Slots`. */
+export type Slot<T extends object> = Readonly<SlotRecord<T>>;
+export type Partition<T extends object> = Readonly<PartitionRecord<T>>;
+
+/** One place in the pool, from before its object is made until after that object is destroyed. */
+class SlotRecord<T extends object> {
+  state: SlotState = 'creating';
+  /** Set once the state has left `creating`. */
+  object: T = undefined!;
+  /** Set exactly while the state is `lent`. */
+  lease: PoolLease<T> | undefined = undefined;
+  /** Set when the object must go but is busy. Whoever has it destroys it when done. */
+  retiredAs: DestroyReason | undefined = undefined;
+  uses = 0;
+  idleSince = 0;
+  expiresAt = Infinity;
+  /** Its place in one of its key's lists, and in one of the whole pool's. */
+  readonly keyLink: Link<Slot<T>> = new Link(this);
+  readonly poolLink: Link<Slot<T>> = new Link(this);
+  createdAt = 0;
+  causeOfDeath: unknown = undefined;
+  /** Another key's slot, which takes over this one's share of `maxTotal` once it is destroyed. */
+  replacement: Slot<T> | undefined = undefined;
+
+  constructor(readonly partition: Partition<T>) {}
+}
+
+/** The slots and waiters of one key. A plain pool has one partition, without a key. */
+class PartitionRecord<T extends object> {
+  maxTotal = 0;
+  maxIdle = 0;
+  minIdle = 0;
+  maxWaiters = 0;
+  /** Slots taken, in any state. It rises only while below `maxTotal`. */
+  size = 0;
+  /** Those of them that are being destroyed. */
+  leaving = 0;
+  /** Those of them that are being made for the idle list. */
+  adding = 0;
+  /** Longest idle first. */
+  readonly idle = new LinkedList<Slot<T>>();
+  readonly waiters: WaitLine<Partition<T>> = new WaitLine<Partition<T>>(this);
+  /** The two stages of objects on their way to the waiters. */
+  readonly creating = new LinkedList<Slot<T>>();
+  readonly activating = new LinkedList<Slot<T>>();
+  /** Objects that were on their way, but may hang, so that no waiter counts on them. */
+  readonly unclaimed = new LinkedList<Slot<T>>();
+  /** The latest failure to ready an object, until one is next lent. */
+  lastFailure: { hook: FactoryHook; error: unknown } | undefined = undefined;
+  /** When one of its objects was last found dead, which casts doubt on those idle since before. */
+  doubtedAt = -Infinity;
+  /** Whether it stays known while it is empty, so that its back-off is not forgotten. */
+  isPinned = false;
+
+  constructor(
+    readonly key: string | undefined,
+    readonly counters: Counters,
+  ) {}
+
+  get incoming(): number {
+    return this.creating.size + this.activating.size;
+  }
+}
+
+/** The one place where `Readonly` is lifted. */
+const write = <Record>(record: Readonly<Record>) => record as Record;
+
+/** Every object's state and the limits in force. It calls no hook and serves no waiter. */
+export class Slots<T extends object> {
+  /** The lower of the pool's own cap and its permits. */
+  maxTotal = 0;
+  /** Slots counted against `maxTotal`. A replacement shares the slot that it waits for. */
+  size = 0;
+  readonly all = new Set<Slot<T>>();
+  readonly partitions = new Map<string | undefined, Partition<T>>();
+  /** The idle objects of every key, least recently used first. */
+  readonly idle: LinkedList<Slot<T>>;
+  /** Longest held first. */
+  readonly lent = new LinkedList<Slot<T>>();
+  readonly unclaimed = new LinkedList<Slot<T>>();
+  readonly counters = new Counters();
+  /** The latest of any key, until that key next lends an object. */
+  lastFailure: { key: string | undefined; error: unknown } | undefined = undefined;
+  /** The one partition of a plain pool. Its idle list serves as the pool's, which halves the upkeep. */
+  readonly only: Partition<T> | undefined = undefined;
+  private leaving = 0;
+  private permits = Infinity;
+
+  constructor(public config: EngineConfig) {
+    if (!('perKey' in config)) this.only = this.partitionFor(undefined);
+    this.idle = this.only?.idle ?? new LinkedList();
+    this.configure(config);
+  }
+
+  configure(config: EngineConfig): void {
+    const isNewLifetime = config.maxLifetimeMillis !== this.config.maxLifetimeMillis;
+    this.config = config;
+    this.setPermits(this.permits);
+    for (const key of 'perKey' in config ? Object.keys(config.perKey) : []) this.partitionFor(key);
+    for (const partition of this.partitions.values()) {
+      this.applyLimits(partition);
+      this.forgetIfEmpty(partition);
+    }
+    if (isNewLifetime) for (const slot of this.all) this.setExpiry(slot);
+  }
+
+  setPermits(permits: number): void {
+    this.permits = permits;
+    this.maxTotal = Math.min(orInfinity(this.config.maxTotal), permits);
+  }
+
+  /** Whether only a budget keeps the pool from growing. */
+  get lacksPermit(): boolean {
+    return this.size >= this.permits && this.size < orInfinity(this.config.maxTotal);
+  }
+
+  /** How many objects are above a cap that has been lowered, and not yet on their way out. */
+  get excess(): number {
+    return this.size - this.leaving - this.maxTotal;
+  }
+
+  isOverCap(partition: Partition<T>): boolean {
+    return this.excess > 0 || partition.size - partition.leaving > partition.maxTotal;
+  }
+
+  hasRoom(partition: Partition<T>): boolean {
+    return partition.size < partition.maxTotal && this.size < this.maxTotal;
+  }
+
+  /** A caller that may leave a new partition empty must follow with `forgetIfEmpty`. */
+  partitionFor(key: string | undefined): Partition<T> {
+    return this.only ?? this.partitions.get(key) ?? this.addPartition(key);
+  }
+
+  forgetIfEmpty(partition: Partition<T>): void {
+    const { key, size, waiters, isPinned } = partition;
+    if (size > 0 || waiters.size > 0 || isPinned || !('perKey' in this.config)) return;
+    // A key with a floor of its own stays known, so that maintenance can keep it stocked.
+    if (this.config.perKey[key!]?.minIdle) return;
+    // A late hook can bring back a partition that was forgotten and has since been replaced.
+    if (this.partitions.get(key) === partition) this.partitions.delete(key);
+  }
+
+  pin(partition: Partition<T>, isPinned: boolean): void {
+    write(partition).isPinned = isPinned;
+  }
+
+  addAdding(partition: Partition<T>, change: number): void {
+    write(partition).adding += change;
+  }
+
+  setFailure(partition: Partition<T>, failure: Partition<T>['lastFailure']): void {
+    const { key } = partition;
+    write(partition).lastFailure = failure;
+    if (failure) this.lastFailure = { key, error: failure.error };
+    else if (this.lastFailure?.key === key) this.lastFailure = undefined;
+  }
+
+  doubt(partition: Partition<T>): void {
+    write(partition).doubtedAt = performance.now();
+  }
+
+  /** The idle object that this key would lend next. */
+  nextIdle({ idle }: Partition<T>): Slot<T> | undefined {
+    if (!this.config.lifo) return firstUntested(idle.first);
+    let link = idle.last;
+    while (link?.value.state === 'testing') link = link.previous;
+    return link?.value;
+  }
+
+  leastRecentlyUsed(): Slot<T> | undefined {
+    return firstUntested(this.idle.first);
+  }
+
+  /** Takes a free slot, or the one that `victim` will leave. */
+  reserve(partition: Partition<T>, victim?: Slot<T>): Slot<T> {
+    const slot = new SlotRecord(partition);
+    this.all.add(slot);
+    write(partition).size++;
+    if (victim) write(victim).replacement = slot;
+    else this.size++;
+    return slot;
+  }
+
+  fill(slot: Slot<T>, object: T, now: number): void {
+    Object.assign(slot, { object, state: 'preparing', createdAt: now, idleSince: now });
+    this.setExpiry(slot);
+  }
+
+  /** Counts on the slot to serve a waiter of its key. */
+  toIncoming(slot: Slot<T>, stage: 'creating' | 'activating'): void {
+    if (stage === 'activating') write(slot).state = 'preparing';
+    slot.poolLink.leave();
+    slot.partition[stage].append(slot.keyLink);
+  }
+
+  isIncoming({ keyLink: { list }, partition }: Slot<T>): boolean {
+    return list === partition.creating || list === partition.activating;
+  }
+
+  toUnclaimed(slot: Slot<T>): void {
+    slot.partition.unclaimed.append(slot.keyLink);
+    this.unclaimed.append(slot.poolLink);
+  }
+
+  toIdle(slot: Slot<T>): void {
+    write(slot).state = 'idle';
+    slot.partition.idle.append(slot.keyLink);
+    if (!this.only) this.idle.append(slot.poolLink);
+  }
+
+  setIdleSince(slot: Slot<T>, now: number): void {
+    write(slot).idleSince = now;
+  }
+
+  setTesting(slot: Slot<T>, isTesting: boolean): void {
+    write(slot).state = isTesting ? 'testing' : 'idle';
+  }
+
+  toLent(slot: Slot<T>, lease: PoolLease<T>): void {
+    write(slot).state = 'lent';
+    write(slot).lease = lease;
+    write(slot).uses++;
+    slot.keyLink.leave();
+    this.lent.append(slot.poolLink);
+    if (this.lastFailure || slot.partition.lastFailure) this.setFailure(slot.partition, undefined);
+  }
+
+  /** Takes the slot from its holder, or from the list that it is on. */
+  toPreparing(slot: Slot<T>): void {
+    write(slot).state = 'preparing';
+    write(slot).lease = undefined;
+    slot.keyLink.leave();
+    slot.poolLink.leave();
+  }
+
+  /** The first reason and the first cause stand. */
+  markRetired(slot: Slot<T>, reason: DestroyReason): void {
+    write(slot).retiredAs ??= reason;
+  }
+
+  markDead(slot: Slot<T>, cause: unknown): void {
+    write(slot).causeOfDeath ??= cause;
+  }
+
+  toDestroyed(slot: Slot<T>): void {
+    this.toPreparing(slot);
+    write(slot).state = 'destroyed';
+    write(slot.partition).leaving++;
+    if (!slot.replacement) this.leaving++;
+  }
+
+  /** Returns the slot that was waiting for this one, if any. */
+  free(slot: Slot<T>): Slot<T> | undefined {
+    const { partition, replacement } = slot;
+    this.all.delete(slot);
+    write(partition).size--;
+    write(partition).leaving--;
+    // The object's listeners keep this slot alive, and would keep a whole line of others with it.
+    write(slot).replacement = undefined;
+    if (replacement) return replacement;
+    this.size--;
+    this.leaving--;
+    return undefined;
+  }
+
+  private addPartition(key: string | undefined): Partition<T> {
+    const counters = key === undefined ? this.counters : new Counters(this.counters);
+    const partition = new PartitionRecord<T>(key, counters);
+    this.applyLimits(partition);
+    this.partitions.set(key, partition);
+    return partition;
+  }
+
+  private applyLimits(partition: PartitionRecord<T>): void {
+    const { maxTotal, maxIdle, minIdle, maxWaiters } = limitsOf(this.config, partition.key);
+    partition.maxTotal = orInfinity(maxTotal);
+    partition.maxIdle = orInfinity(maxIdle);
+    partition.minIdle = minIdle;
+    partition.maxWaiters = orInfinity(maxWaiters);
+  }
+
+  private setExpiry(slot: SlotRecord<T>): void {
+    const { maxLifetimeMillis: millis } = this.config;
+    slot.expiresAt =
+      millis > 0 ? slot.createdAt + millis * (1 - Math.random() * LIFETIME_JITTER) : Infinity;
+  }
+}
+
+function firstUntested<T extends object>(link: Link<Slot<T>> | undefined) {
+  while (link?.value.state === 'testing') link = link.next;
+  return link?.value;
+}
