@@ -1,4 +1,4 @@
-import type { Duration, PoolErrorCode } from '../core/index.js';
+import type { BudgetStatus, Duration, PoolErrorCode } from '../core/index.js';
 
 export interface PoolHealthOptions {
   /** The key to probe in a keyed pool. Without one, only the pool's counts are judged. */
@@ -16,6 +16,9 @@ export type PoolHealth = {
   numActive: number;
   numIdle: number;
   numWaiters: number;
+  paused?: true;
+  /** For a pool with a budget. */
+  budget?: Pick<BudgetStatus, 'held' | 'total' | 'maxTotal' | 'reachable'>;
 };
 
 /** Keyed by pool name, as Terminus expects. */

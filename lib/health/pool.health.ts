@@ -46,7 +46,12 @@ export class PoolHealthIndicator {
   }
 }
 
-function describe({ internals }: AnyPool, key: string | undefined, code: Verdict): PoolHealth {
+function describe(
+  { internals, paused }: AnyPool,
+  key: string | undefined,
+  code: Verdict,
+): PoolHealth {
+  const { budget } = internals.stats();
   const { numActive, numIdle, numWaiters } = internals.stats(key);
   return {
     status: code ? 'down' : 'up',
@@ -55,5 +60,15 @@ function describe({ internals }: AnyPool, key: string | undefined, code: Verdict
     numActive,
     numIdle,
     numWaiters,
+    ...(paused && { paused }),
+    // Its members' names and its error may name hosts.
+    ...(budget && {
+      budget: {
+        held: budget.held,
+        total: budget.total,
+        maxTotal: budget.maxTotal,
+        reachable: budget.reachable,
+      },
+    }),
   };
 }
