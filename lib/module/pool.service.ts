@@ -1,16 +1,25 @@
+import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
+import { transactionIn } from '../context/lend.js';
+import { holderIn, innermostHolding } from '../context/scope.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
   type BaseGenericObjectPool,
   type GenericObjectPool,
   PoolConfigError,
 } from '../core/index.js';
-import type { Holding } from '../scope/call/holding.js';
-import { readPoolUse } from '../scope/call/pool-use.js';
+import { describeError, describePool, describeValue } from '../core/utils/text.js';
+import type { Claim } from '../scope/call/claim.js';
+import { type CallPlan, readPoolUse, readTransactionUse } from '../scope/call/pool-use.js';
 import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
+import { PoolLogger } from '../scope/pool-logger.js';
+import type { PooledObjectOf, PoolName } from '../scope/pool-types.interface.js';
 import { Invocation } from '../scope/results/invocation.js';
-import { currentScope, innermostHolding, locatorIn, noScopeError } from '../scope/scope.js';
-import type { UsePooledOptions } from '../scope/use-pooled-options.interface.js';
+import { currentScope, locatorIn, noScopeError } from '../scope/scope.js';
+import type {
+  TransactionOptions,
+  UsePooledOptions,
+} from '../scope/use-pooled-options.interface.js';
 import type { PoolRegistry } from './pool.registry.js';
 
 export interface RunOptions extends UsePooledOptions {
@@ -18,50 +27,132 @@ export interface RunOptions extends UsePooledOptions {
   holder?: string;
 }
 
-/** The app's pools, and what `@UsePooled()` does, for a block narrower than a method. */
+export interface RunTransactionOptions extends TransactionOptions {
+  /** Names the block in errors and leak reports. */
+  holder?: string;
+}
+
+/* oxlint-disable typescript/no-explicit-any -- TypeScript infers no type argument once one is given */
+
+/** The app's pools, and what `@UsePooled()` and `@Transactional()` do, for a block of code. */
 @Injectable()
 export class PoolService {
   private readonly registry: PoolRegistry;
+  private readonly logger = new PoolLogger();
 
   constructor(@Inject(APP_POOLS) pools: unknown) {
     this.registry = (pools as AppPools<PoolRegistry>).locator;
   }
 
   /** Gives `work` a handle. It joins, holds and returns the lease as a `@UsePooled()` method does. */
-  // oxlint-disable-next-line typescript/no-explicit-any -- a name cannot tell the object's type
-  async run<T extends object = any, Result = unknown>(
+  run<Name extends PoolName, Result>(
+    name: Name,
+    work: (handle: PooledObjectOf<Name>) => Result | PromiseLike<Result>,
+    options?: RunOptions,
+  ): Promise<Result>;
+  /** For a caller that names the object's type. The result is `any` unless it names that too. */
+  run<T extends object = never, Result = any>(
+    name: [T] extends [never] ? never : PoolName,
+    work: (handle: NoInference<T>) => Result | PromiseLike<Result>,
+    options?: RunOptions,
+  ): Promise<Result>;
+  run(name: string, work: (handle: any) => unknown, options?: RunOptions): Promise<unknown> {
+    return this.call('run', name, work, options);
+  }
+
+  /** Runs `work` in a transaction, as a `@Transactional()` method does, and gives it a handle. */
+  transaction<Name extends PoolName, Result>(
+    name: Name,
+    work: (handle: PooledObjectOf<Name>) => Result | PromiseLike<Result>,
+    options?: RunTransactionOptions,
+  ): Promise<Result>;
+  /** For a caller that names the object's type. The result is `any` unless it names that too. */
+  transaction<T extends object = never, Result = any>(
+    name: [T] extends [never] ? never : PoolName,
+    work: (handle: NoInference<T>) => Result | PromiseLike<Result>,
+    options?: RunTransactionOptions,
+  ): Promise<Result>;
+  transaction(
     name: string,
-    work: (handle: T) => Result | PromiseLike<Result>,
-    { holder: label = 'PoolService.run', ...options }: RunOptions = {},
-  ): Promise<Result> {
-    const { registry } = this;
-    const use = readPoolUse(name, options);
-    if (use.key && !registry.get(name).internals.isKeyed) {
-      throw new PoolConfigError(name, ['run() gives a key, but the pool is not keyed']);
-    }
+    work: (handle: any) => unknown,
+    options?: RunTransactionOptions,
+  ): Promise<unknown> {
+    return this.call('transaction', name, work, options);
+  }
+
+  /**
+   * Calls `fn` after the running transaction's outermost commit, outside it, and never if it rolls
+   * back. With no transaction, calls it at once. Nothing waits for `fn`, and its errors are logged.
+   */
+  afterCommit(name: PoolName, fn: () => unknown): void {
+    if (typeof fn !== 'function')
+      throw new PoolConfigError(name, [`afterCommit() needs a function, not ${describeValue(fn)}`]);
     const scope = currentScope();
-    const plan = { label, uses: [use] };
-    const invoke = ([holding]: readonly Holding[]) => work(holding!.handle as T);
-    const invocation = new Invocation(plan, locatorIn(scope, registry), scope, false, [], invoke);
-    return (await invocation.asPromise()) as Result;
+    const pool = locatorIn(scope, this.registry).get(name);
+    const transaction = transactionIn(scope, pool, innermostHolding(scope, pool)?.key);
+    const hook = () => {
+      new Promise((resolve) => resolve(fn())).catch((error: unknown) =>
+        this.logger.error(
+          { pool: name, code: 'AFTER_COMMIT_FAILED', holder: holderIn(scope) },
+          () => `${describePool(name)}: an afterCommit() function failed: ${describeError(error)}`,
+        ),
+      );
+    };
+    if (transaction) transaction.afterCommit(AsyncResource.bind(hook));
+    else hook();
   }
 
-  /** The pool itself, as the type of pool that you name. Throws `POOL_NOT_FOUND` if there is none. */
-  get<Pool extends BaseGenericObjectPool<object, unknown> = GenericObjectPool<object>>(
-    name: string = DEFAULT_POOL_NAME,
-  ): Pool {
-    return this.registry.get(name) as Pool;
+  /** The pool itself. Throws `POOL_NOT_FOUND` if there is none. */
+  get<Name extends PoolName>(name?: Name): GenericObjectPool<PooledObjectOf<Name, object>>;
+  /** The pool itself, as the type of pool that you name. */
+  get<Pool extends BaseGenericObjectPool<object, unknown>>(name?: PoolName): Pool;
+  get(name: string = DEFAULT_POOL_NAME): unknown {
+    return this.registry.get(name);
   }
 
-  names(): string[] {
+  names(): PoolName[] {
     return this.registry.names();
   }
 
   /** Aborts if the running call's lease is revoked, or if nobody awaits its request any more. */
-  signal(name: string = DEFAULT_POOL_NAME): AbortSignal {
+  signal(name: PoolName = DEFAULT_POOL_NAME): AbortSignal {
     const scope = currentScope();
     const holding = innermostHolding(scope, locatorIn(scope, this.registry).get(name));
     if (!holding) throw noScopeError(name, 'PoolService.signal() was called');
     return holding.signal;
   }
+
+  private call(
+    method: 'run' | 'transaction',
+    name: string,
+    work: (handle: object) => unknown,
+    options: RunOptions | undefined,
+  ): Promise<unknown> {
+    try {
+      const plan = this.planFor(method, name, options);
+      const scope = currentScope();
+      const invoke = ([claim]: readonly Claim[]) => work(claim!.handle);
+      const locator = locatorIn(scope, this.registry);
+      return new Invocation(plan, locator, scope, false, [], invoke).asPromise();
+    } catch (error) {
+      return Promise.reject(error);
+    }
+  }
+
+  private planFor(method: 'run' | 'transaction', name: string, options?: RunOptions): CallPlan {
+    if (options === undefined && typeof name === 'string') {
+      return method === 'run'
+        ? { label: 'PoolService.run', uses: [{ name }] }
+        : { label: 'PoolService.transaction', uses: [{ name, transaction: {} }] };
+    }
+    const { holder: label = `PoolService.${method}`, ...rest } = options ?? {};
+    const use = method === 'run' ? readPoolUse(name, rest) : readTransactionUse(name, rest);
+    if (use.key && !this.registry.get(name).internals.isKeyed) {
+      throw new PoolConfigError(name, [`${method}() gives a key, but the pool is not keyed`]);
+    }
+    return { label, uses: [use] };
+  }
 }
+
+/** `NoInfer`, for compilers older than TypeScript 5.4. */
+type NoInference<T> = [T][T extends unknown ? 0 : never];

@@ -1,6 +1,7 @@
+import { innermostHolding } from '../context/scope.js';
 import { HANDLE } from '../core/handle/lease-handle.js';
 import type { PoolLocator } from './pool-locator.js';
-import { currentScope, innermostHolding, locatorIn, noScopeError } from './scope.js';
+import { currentScope, locatorIn, noScopeError } from './scope.js';
 
 /** Nest would call these on any provider that has them. */
 const LIFECYCLE_HOOKS: ReadonlySet<PropertyKey> = new Set([

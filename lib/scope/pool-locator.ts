@@ -1,6 +1,6 @@
-import type { BaseGenericObjectPool } from '../core/index.js';
+import type { AnyPool } from '../context/holding.js';
 
-export type AnyPool = BaseGenericObjectPool<object, unknown>;
+export type { AnyPool };
 
 /** Finds an app's pools by name. */
 export interface PoolLocator {

@@ -1,7 +1,8 @@
 import type { ExecutionContext } from '@nestjs/common';
-import type { Duration, Flag } from '../core/index.js';
+import type { IsolationLevel } from '../context/driver-connection.js';
+import type { Count, Duration, Flag } from '../core/index.js';
 
-/** What a `key` function chooses from. */
+/** What a `key`, `priority` or `group` function chooses from. */
 export interface PoolKeyContext {
   /** The call's arguments, after pipes. */
   // oxlint-disable-next-line typescript/no-explicit-any -- a decorator cannot know the method's types
@@ -10,16 +11,42 @@ export interface PoolKeyContext {
   context?: ExecutionContext;
 }
 
-export interface UsePooledOptions {
+/** The options of every call that borrows. */
+export interface PooledCallOptions {
   /** The key in a keyed pool. Default: the key of the innermost call that uses the same pool. */
   key?: string | ((call: PoolKeyContext) => string);
-  /** Take a lease of its own in place of joining the caller's. For background work. */
-  isolated?: Flag;
-  /** Take turns with the other exclusive calls that share the lease. For transactions. */
-  exclusive?: Flag;
   /** Replaces the pool's `maxWaitMillis` for this call. */
   maxWaitMillis?: Duration;
+  /** A higher one is served first, and refused last. Default: the caller's, or 0. */
+  priority?: Count | ((call: PoolKeyContext) => Count | undefined);
+  /** Groups, such as tenants, get fair shares of the pool. Default: the caller's. */
+  group?: string | ((call: PoolKeyContext) => string | undefined);
+}
+
+export interface UsePooledOptions extends PooledCallOptions {
+  /** Take a lease of its own in place of joining the caller's. For background work. */
+  isolated?: Flag;
+  /** Take turns with the other exclusive calls that share the lease. For `WATCH` and the like. */
+  exclusive?: Flag;
   /** Tells whether an error means that the object is broken, and must be destroyed. */
   // oxlint-disable-next-line typescript/no-explicit-any -- as in a promise's catch()
   invalidateOn?: (error: any) => boolean;
+}
+
+export type { IsolationLevel };
+
+/**
+ * What a call does inside another's transaction: `required` joins it, `nested` takes a savepoint in
+ * it, and `requiresNew` runs apart from it, on another connection.
+ */
+export type Propagation = 'required' | 'nested' | 'requiresNew';
+
+export interface TransactionOptions extends PooledCallOptions {
+  /** Default: the server's. */
+  isolation?: IsolationLevel | Uppercase<IsolationLevel>;
+  readOnly?: Flag;
+  /** Default: `'required'`. */
+  propagation?: Propagation;
+  /** How many times to run an outermost call again after a serialization failure or a deadlock. */
+  retries?: Count;
 }

@@ -3,6 +3,7 @@ import { PoolError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
 import type { AnyPoolFactory } from '../module/interfaces/pool-definition.interface.js';
 import { getFactoryToken } from '../module/pool.tokens.js';
+import { fakeDialect } from '../context/fake-dialect.js';
 
 /** The part of Nest's `TestingModuleBuilder` that is needed, so that `@nestjs/testing` is no peer. */
 export interface ModuleBuilder {
@@ -10,11 +11,12 @@ export interface ModuleBuilder {
   compile(...options: never[]): Promise<Pick<INestApplicationContext, 'close'>>;
 }
 
-/** Lets settings such as `testOnBorrow` work with a fake that has no `validate()`. */
-function alwaysValid(factory: AnyPoolFactory): AnyPoolFactory {
+/** Lets settings such as `testOnBorrow`, and transactions, work with a fake that has no hooks for them. */
+function completeFake(factory: AnyPoolFactory): AnyPoolFactory {
+  const fallbacks: Record<PropertyKey, unknown> = { validate: () => true, dialect: fakeDialect };
   return new Proxy(factory, {
     get(target, hook) {
-      const value: unknown = hook === 'validate' ? () => true : Reflect.get(target, hook);
+      const value: unknown = Reflect.get(target, hook) ?? fallbacks[hook];
       return typeof value === 'function' ? value.bind(target) : value;
     },
   });
@@ -33,7 +35,7 @@ export function overridePoolFactory<Builder extends ModuleBuilder>(
   builder.overrideProvider(getFactoryToken(name)).useFactory({
     factory() {
       wasUsed = true;
-      return factory.validate ? factory : alwaysValid(factory);
+      return completeFake(factory);
     },
   });
   // Nest ignores an override that matches nothing, and the test would reach the real server.

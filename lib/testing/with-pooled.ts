@@ -3,10 +3,11 @@ import { noop } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
 import { currentScope, scopes } from '../scope/scope.js';
+import { fakeDialect } from '../context/fake-dialect.js';
 
 /** Lends the one fake to any number of callers, for any key, and never closes it. */
 function poolOf(name: string, fake: object): AnyPool {
-  const factory = { create: () => fake, destroy: noop };
+  const factory = { create: () => fake, destroy: noop, dialect: fakeDialect };
   const config = { maxTotal: -1, timeBetweenEvictionRunsMillis: -1 };
   const pool = new GenericObjectPool(factory, config, null, { name });
   // A pool refuses an object that it already has.
@@ -14,12 +15,14 @@ function poolOf(name: string, fake: object): AnyPool {
 }
 
 /**
- * Runs `test` so that the `@UsePooled()` methods that it calls borrow the given fakes, by pool name.
+ * Runs `test` so that the `@UsePooled()` and `@Transactional()` methods that it calls borrow the given
+ * fakes, by pool name.
  * Returns what `test` returns.
  */
 export function withPooled<Result>(fakes: Record<string, object>, test: () => Result): Result {
   const pools = new Map(Object.entries(fakes).map(([name, fake]) => [name, poolOf(name, fake)]));
-  const { holdings, request, locator: outer } = currentScope();
+  const scope = currentScope();
+  const outer = scope.locator;
   const locator: PoolLocator = {
     overrides: true,
     get(name) {
@@ -29,5 +32,5 @@ export function withPooled<Result>(fakes: Record<string, object>, test: () => Re
       throw new PoolError('POOL_NOT_FOUND', name, message);
     },
   };
-  return scopes.run({ holdings, request, locator }, test);
+  return scopes.run({ ...scope, root: undefined, locator }, test);
 }

@@ -1,5 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { takeTurn } from '../../lib/core/handle/take-turn.js';
+import { currentScope, scopes } from '../../lib/context/scope.js';
+import { takeTurn } from '../../lib/context/turns.js';
 import { advance, useFakeClock } from './support/clock.js';
 import { fail, failure, take, watch } from './support/fakes.js';
 
@@ -9,11 +10,15 @@ function session() {
   const subject = {};
   const log: string[] = [];
   const turn = (name: string, work: () => unknown = take(10)) =>
-    takeTurn(subject, async () => {
-      log.push(`<${name}>`);
-      await work();
-      log.push(`</${name}>`);
-    });
+    takeTurn(subject, currentScope(), { holder: name, maxWaitMillis: 25 }).then(({ turns, end }) =>
+      scopes
+        .run({ holdings: [], turns }, async () => {
+          log.push(`<${name}>`);
+          await work();
+          log.push(`</${name}>`);
+        })
+        .finally(end),
+    );
   return { turn, transcript: () => advance(100).then(() => log.join('')) };
 }
 
@@ -37,5 +42,20 @@ describe('exclusive work', () => {
     void turn('a', () => void turn('x'));
     void turn('b');
     expect(await transcript()).toMatch(/<\/x><b><\/b>$/);
+  });
+
+  it('refuses one that has waited too long behind a single turn, and names both', async () => {
+    const { turn, transcript } = session();
+    void turn('a', take(50));
+    const waiter = watch(turn('b'));
+    expect(await transcript()).toBe('<a></a>');
+    expect(waiter.error).toMatchObject({ code: 'POOL_TIMEOUT' });
+    expect(waiter.error.message).toMatch(/"b" waited 25 ms for its turn, behind the turn of "a"/);
+  });
+
+  it('refuses nobody in a long line that keeps moving', async () => {
+    const { turn, transcript } = session();
+    for (const name of 'abcdefgh') void turn(name);
+    expect(await transcript()).toMatch(/<h><\/h>$/);
   });
 });

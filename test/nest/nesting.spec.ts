@@ -212,7 +212,7 @@ describe('a handle', () => {
   it('dies with its call, naming the holder', async () => {
     const { service } = await start();
     const handle = await service.handle();
-    expect(() => handle.query()).toThrow(/Pool "db".*"Service.handle" has ended/);
+    await expect(handle.query()).rejects.toThrow(/Pool "db".*"Service.handle" has ended/);
   });
 
   it('keeps the lease while a query that nobody awaited is running', async () => {

@@ -6,9 +6,4 @@ export interface SessionHooks<T extends object, Wanted = unknown> {
   same(one: Wanted, other: Wanted): boolean;
   /** Runs before the borrower gets the object. If it fails, the object is destroyed. */
   apply(object: T, wanted: Wanted): Promise<unknown> | undefined;
-  /**
-   * For settings that must not outlast a transaction: the statement to send after each `BEGIN`. A
-   * statement outside any transaction is then given one of its own.
-   */
-  afterBegin?(wanted: Wanted): { text: string; values: unknown[] } | undefined;
 }

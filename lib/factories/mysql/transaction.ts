@@ -1,5 +1,5 @@
 import type { Connection } from 'mysql2/promise';
-import { runTransaction } from '../sql/run-transaction.js';
+import { transactionOnHandle } from '../sql/transaction-on-handle.js';
 import { mysqlDialect } from './mysql.dialect.js';
 
 /**
@@ -12,5 +12,5 @@ export function transaction<R>(
   db: Connection,
   work: (db: Connection) => R | PromiseLike<R>,
 ): Promise<R> {
-  return runTransaction(db, mysqlDialect, work);
+  return transactionOnHandle(db, mysqlDialect, work);
 }

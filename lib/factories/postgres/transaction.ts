@@ -1,5 +1,5 @@
 import type { Client } from 'pg';
-import { runTransaction } from '../sql/run-transaction.js';
+import { transactionOnHandle } from '../sql/transaction-on-handle.js';
 import { postgresDialect } from './postgres.dialect.js';
 
 /**
@@ -9,5 +9,5 @@ import { postgresDialect } from './postgres.dialect.js';
  * It rejects if the server did not commit, as when `work` caught a statement's error.
  */
 export function transaction<R>(db: Client, work: (db: Client) => R | PromiseLike<R>): Promise<R> {
-  return runTransaction(db, postgresDialect, work);
+  return transactionOnHandle(db, postgresDialect, work);
 }

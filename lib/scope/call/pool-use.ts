@@ -1,15 +1,32 @@
-import { waitLimit } from '../../core/config/base-object-pool.config.js';
+import type { TransactionModes } from '../../context/driver-connection.js';
+import { keyOption, LOAN_OPTIONS } from '../../context/option-types.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
-import { anything, callback, flag, type ValueType } from '../../core/config/value-types.js';
+import { callback, count, flag, type ValueType } from '../../core/config/value-types.js';
 import { describeValue } from '../../core/utils/text.js';
-import type { UsePooledOptions } from '../use-pooled-options.interface.js';
+import type {
+  PoolKeyContext,
+  Propagation,
+  TransactionOptions,
+  UsePooledOptions,
+} from '../use-pooled-options.interface.js';
+
+export type PerCall<Value> = Value | ((call: PoolKeyContext) => Value | undefined);
+
+export interface TransactionUse extends TransactionModes {
+  readonly propagation?: Propagation | undefined;
+  readonly retries?: number | undefined;
+}
 
 /** One pool that a call uses, with its options parsed. */
-export interface PoolUse extends Pick<UsePooledOptions, 'key' | 'invalidateOn'> {
+export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
   readonly name: string;
+  readonly key?: PerCall<string> | undefined;
+  readonly priority?: PerCall<number>;
+  readonly group?: PerCall<string>;
   readonly isolated?: boolean;
   readonly exclusive?: boolean;
   readonly maxWaitMillis?: number;
+  readonly transaction?: TransactionUse;
 }
 
 /** All that is known about a call before it starts. */
@@ -22,19 +39,48 @@ export interface CallPlan {
   readonly repliesItself?: boolean;
 }
 
-const OPTION_TYPES = new Map<string, ValueType>([
-  ['key', anything],
+/** Takes the spellings of SQL, Prisma and Spring alike: `READ COMMITTED`, `ReadCommitted`, `REQUIRES_NEW`. */
+function oneOf(...words: string[]): ValueType {
+  const letters = (text: string) => text.toLowerCase().replace(/[^a-z]/g, '');
+  return {
+    allowed: `one of ${words.map((word) => `'${word}'`).join(', ')}`,
+    parse: (value) =>
+      words.find((word) => typeof value === 'string' && letters(word) === letters(value)),
+  };
+}
+
+const USE_OPTIONS = new Map<string, ValueType>([
+  ...LOAN_OPTIONS,
   ['isolated', flag],
   ['exclusive', flag],
-  ['maxWaitMillis', waitLimit],
   ['invalidateOn', callback],
 ]);
 
-export function readPoolUse(name: string, options: UsePooledOptions | undefined): PoolUse {
-  return throwingFaults(String(name), (faults) => {
+const TRANSACTION_OPTIONS = new Map<string, ValueType>([
+  ...LOAN_OPTIONS,
+  ['isolation', oneOf('read uncommitted', 'read committed', 'repeatable read', 'serializable')],
+  ['readOnly', flag],
+  ['propagation', oneOf('required', 'nested', 'requiresNew')],
+  ['retries', count(0)],
+]);
+
+function read(types: Map<string, ValueType>, name: string, options: UsePooledOptions | undefined) {
+  return throwingFaults(String(name), (faults): PoolUse & TransactionUse => {
     if (typeof name !== 'string') faults.push(`The name is ${describeValue(name)}, not a string`);
-    // A key that a lookup failed to find must be refused by the pool, not pass for unset and inherit.
-    const key = Object.hasOwn(options ?? {}, 'key') ? (options!.key ?? '') : undefined;
-    return { ...readSettings(OPTION_TYPES, options, faults), name, key };
+    const key = keyOption(options);
+    return { ...readSettings(types, options, faults), name, ...(key !== undefined && { key }) };
   });
+}
+
+export function readPoolUse(name: string, options: UsePooledOptions | undefined): PoolUse {
+  return read(USE_OPTIONS, name, options);
+}
+
+export function readTransactionUse(name: string, options: TransactionOptions | undefined): PoolUse {
+  const { isolation, readOnly, propagation, retries, ...use } = read(
+    TRANSACTION_OPTIONS,
+    name,
+    options,
+  );
+  return { ...use, transaction: { isolation, readOnly, propagation, retries } };
 }

@@ -1,37 +1,92 @@
-import { DONE } from '../../core/utils/promises.js';
+import type { HoldingCall } from '../../context/holding.js';
+import type { RunningCall } from '../../context/scope.js';
+import { takeTurn } from '../../context/turns.js';
+import { DONE, isThenable } from '../../core/utils/promises.js';
+import type { PoolLocator } from '../pool-locator.js';
 import type { RequestScope } from '../request/request-scope.js';
-import type { HoldingCall } from './holding.js';
-import type { Claim } from './nesting.js';
+import { NO_SCOPE, type Scope, scopes } from '../scope.js';
+import { Claim, nestHoldings } from './claim.js';
+import type { CallPlan } from './pool-use.js';
 
-/** One call's holds on its leases, and whether anyone still wants what it is doing. */
-export class PooledCall implements HoldingCall {
+/** What a call does with its leases, and what becomes of the result. */
+export interface Work {
+  readonly plan: CallPlan;
+  readonly locator: PoolLocator;
+  /** Whether the result is the answer to the request. */
+  readonly isHandler: boolean;
+  readonly args: unknown[];
+  /** `claims` is in the order of the plan's uses. */
+  perform(claims: readonly Claim[]): unknown;
+  /** Reads to its end a result that must do its work before a transaction commits. */
+  drain(this: void, result: unknown): Promise<unknown> | undefined;
+  /** Has the call hold on if the result is still at work, and then returns what the caller gets. */
+  follow(call: PooledCall, result: unknown): unknown;
+}
+
+/**
+ * One call, from top to bottom: join, borrow, take turns, work, deliver, and let go. It keeps neither
+ * its work nor its result, since leases and scopes outlive it.
+ */
+export class PooledCall implements HoldingCall, RunningCall {
   claims: readonly Claim[] = [];
+  readonly request: RequestScope | undefined;
   readonly root: PooledCall;
+  readonly holder: string;
+  private readonly isHandler: boolean;
   private state: 'running' | 'streaming' | 'ended' = 'running';
   /** Set once nobody wants the result. */
   private cancellation: { reason: unknown } | undefined = undefined;
+  private failure: Error | undefined = undefined;
   /** Stops what the call is waiting for: a borrow, or the end of its stream. */
   private stop: ((error?: unknown) => void) | undefined = undefined;
   /** The callees whose results may never be read, each with the way to close it if so. */
   private callees: Map<PooledCall, () => void> | undefined = undefined;
   private endListeners: (() => void)[] | undefined = undefined;
 
-  constructor(
-    readonly request: RequestScope | undefined,
-    /** Whether the result is the answer to the request. */
-    readonly isHandler: boolean,
-    outerRoot: PooledCall | undefined,
-  ) {
-    this.root = outerRoot && outerRoot.state !== 'ended' ? outerRoot : this;
+  constructor({ plan, isHandler }: Work, outer: Scope) {
+    const isBackground = !isHandler && plan.uses.some((use) => use.isolated);
+    const { request, root } = isBackground ? NO_SCOPE : outer;
+    const route = request?.route;
+    this.request = request;
+    this.root = root && !root.hasEnded ? root : this;
+    this.isHandler = isHandler;
+    this.holder = route === undefined ? plan.label : isHandler ? route : `${plan.label} (${route})`;
   }
 
   get isRunning(): boolean {
     return this.state === 'running';
   }
 
-  assertWanted(): void {
-    if (this.cancellation) throw this.cancellation.reason;
-    if (this.isHandler) this.request!.assertAwaited();
+  get hasEnded(): boolean {
+    return this.state === 'ended';
+  }
+
+  get priority(): number | undefined {
+    return this.claims.find(({ priority }) => priority !== undefined)?.priority;
+  }
+
+  get group(): string | undefined {
+    return this.claims.find(({ group }) => group !== undefined)?.group;
+  }
+
+  get maxWaitMillis(): number | undefined {
+    return this.claims.find(({ maxWaitMillis }) => maxWaitMillis !== undefined)?.maxWaitMillis;
+  }
+
+  /** Never throws. Returns a promise, unless neither the pools nor the work had to wait. */
+  run(work: Work, outer: Scope): unknown {
+    try {
+      this.assertWanted();
+      const given = { args: work.args, context: outer.request?.context };
+      this.claims = work.plan.uses.map(
+        (use) => new Claim(use, work.locator.get(use.name), this.holder, outer, given),
+      );
+      // Joined before any wait, since the caller may not stay to await this call.
+      for (const claim of this.claims) claim.join(outer);
+    } catch (error) {
+      return this.endWith(error);
+    }
+    return this.acquire(work, outer);
   }
 
   /** Says that nobody wants the result. A method that has started is left to finish. */
@@ -40,25 +95,25 @@ export class PooledCall implements HoldingCall {
     this.stop?.(this.isRunning ? reason : undefined);
   }
 
-  /** Has `stop` called if the call is cancelled. Only a handler is cancelled with its request. */
-  onCancel(stop: (error?: unknown) => void): void {
-    this.stop = stop;
-    if (this.cancellation) this.cancel(this.cancellation.reason);
-    else if (this.isHandler) this.request!.whenOver((reason) => this.cancel(reason));
+  mustFail(error: Error): void {
+    this.failure ??= error;
   }
 
   /** Keeps the holds after the method has returned. `stop` must lead to `end()`. */
-  linger(stop: (error?: unknown) => void): void {
+  holdUntilEnded(stop: (error?: unknown) => void): void {
     this.state = 'streaming';
     this.onCancel(stop);
     for (const { holding } of this.claims)
       if (this.state === 'streaming') holding!.addStreamer(this);
   }
 
+  linger(stop: (error?: unknown) => void): void {
+    this.holdUntilEnded(stop);
+  }
+
   /** Has `close` called once the outermost call has failed, or it and its request are both over. */
   whenNeglected(close: () => void): void {
-    if (this.root !== this && this.state !== 'ended')
-      (this.root.callees ??= new Map()).set(this, close);
+    if (this.root !== this && !this.hasEnded) (this.root.callees ??= new Map()).set(this, close);
   }
 
   interrupt(reason: unknown): void {
@@ -72,10 +127,9 @@ export class PooledCall implements HoldingCall {
     for (const { holding } of this.claims) if (holding!.lease.tracksUse) holding!.lease.touch();
   }
 
-  /** Asks `invalidateOn` about an error that the work threw. */
+  /** Tells `invalidateOn`, and any transaction that the call has joined, of its work's error. */
   judge(error: unknown): void {
-    if (this.state === 'ended') return;
-    for (const { holding, use } of this.claims) holding!.judge(error, use);
+    if (!this.hasEnded) for (const claim of this.claims) claim.judge(error);
   }
 
   ended(): Promise<void> {
@@ -84,26 +138,21 @@ export class PooledCall implements HoldingCall {
 
   /** Resolves when the leases that this call was the last to hold are back in their pools. */
   end(): Promise<unknown> {
-    if (this.state === 'ended') return DONE;
+    if (this.hasEnded) return DONE;
     this.state = 'ended';
     this.stop = undefined;
-    this.endListeners?.forEach((listener) => listener());
+    this.endListeners?.splice(0).forEach((listener) => listener());
     this.root.callees?.delete(this);
     if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
     let returned: Promise<unknown> = DONE;
-    for (const { holding } of this.claims) {
-      const next = holding?.letGo(this) ?? DONE;
-      if (next !== DONE) returned = Promise.all([returned, next]);
+    for (const claim of this.claims) {
+      const next = claim.end(this);
+      if (next !== DONE) returned = returned === DONE ? next : Promise.all([returned, next]);
     }
     return returned;
   }
 
-  /** Ends the call, and then rejects. */
-  endWith(error: unknown): Promise<never> {
-    return this.end().then(() => Promise.reject(error));
-  }
-
-  /** Ends a call whose work threw. */
+  /** Ends a call whose work threw, and then rejects. */
   fail(error: unknown): Promise<never> {
     this.judge(error);
     this.closeUnreadResults();
@@ -112,8 +161,109 @@ export class PooledCall implements HoldingCall {
 
   /** Ends a call whose stream was dropped half read, which leaves its objects in an unknown state. */
   discard(): void {
-    if (this.state !== 'ended') for (const { holding } of this.claims) holding!.spoil();
+    if (!this.hasEnded) for (const { holding } of this.claims) holding!.destroyOnReturn();
     void this.end();
+  }
+
+  private acquire(work: Work, outer: Scope): unknown {
+    try {
+      for (const claim of this.claims) {
+        if (claim.isReady) continue;
+        claim.onWait = (withdraw) => this.onCancel(withdraw);
+        const waiting = claim.acquire(outer);
+        if (waiting) return this.after(waiting, () => this.acquire(work, outer));
+      }
+    } catch (error) {
+      return this.endWith(error);
+    }
+    return this.takeTurns(work, outer, outer.turns, 0);
+  }
+
+  private takeTurns(work: Work, outer: Scope, turns: Scope['turns'], from: number): unknown {
+    const index = this.claims.findIndex(({ use }, each) => use.exclusive && each >= from);
+    if (index < 0) return scopes.run(this.scopeIn(outer, work, turns), () => this.perform(work));
+    const claim = this.claims[index]!;
+    const subject = claim.transaction ?? claim.holding!;
+    const taken = takeTurn(subject, { ...outer, turns }, claim, claim).then((turn) => {
+      (this.endListeners ??= []).push(() => turn.end());
+      return turn.turns;
+    });
+    return this.after(taken, (held) => this.takeTurns(work, outer, held, index + 1));
+  }
+
+  /** Much can change during a wait. */
+  private after<Value>(wait: Promise<Value>, next: (value: Value) => unknown): Promise<unknown> {
+    return wait.then(
+      (value) => {
+        try {
+          this.assertWanted();
+          for (const { holding } of this.claims) holding?.lease.assertOpen();
+        } catch (error) {
+          return this.endWith(error);
+        }
+        return next(value);
+      },
+      (error: unknown) => this.endWith(error),
+    );
+  }
+
+  private scopeIn(outer: Scope, { locator }: Work, turns: Scope['turns']): Scope {
+    const { claims, request, root } = this;
+    let { transactions } = outer;
+    for (const claim of claims) {
+      transactions = claim.nestTransactions(transactions);
+      if (claim.isBorrower) claim.holding!.borrower = this;
+    }
+    const holdings = nestHoldings(outer, claims);
+    return { holdings, transactions, turns, call: this, request, root, locator };
+  }
+
+  private perform(work: Work): unknown {
+    try {
+      const result = this.transact(work, 0);
+      if (!isThenable(result)) return this.deliver(work, result);
+      return Promise.resolve(result).then(
+        (value) => this.deliver(work, value),
+        (error: unknown) => this.fail(error),
+      );
+    } catch (error) {
+      return this.fail(error);
+    }
+  }
+
+  private transact(work: Work, index: number): unknown {
+    const claim = this.claims[index];
+    if (!claim) return work.perform(this.claims);
+    if (!claim.use.transaction) return this.transact(work, index + 1);
+    return claim.transact(() => this.transact(work, index + 1), work.drain);
+  }
+
+  private deliver(work: Work, result: unknown): unknown {
+    if (this.failure) return this.fail(this.failure);
+    try {
+      const followed = work.follow(this, result);
+      if (!this.isRunning) return followed;
+    } catch (error) {
+      return this.endWith(error);
+    }
+    const returned = this.end();
+    return returned === DONE ? result : returned.then(() => result);
+  }
+
+  private assertWanted(): void {
+    if (this.cancellation) throw this.cancellation.reason;
+    if (this.isHandler) this.request!.assertAwaited();
+  }
+
+  /** Has `stop` called if the call is cancelled. Only a handler is cancelled with its request. */
+  private onCancel(stop: (error?: unknown) => void): void {
+    this.stop = stop;
+    if (this.cancellation) this.cancel(this.cancellation.reason);
+    else if (this.isHandler) this.request!.whenOver((reason) => this.cancel(reason));
+  }
+
+  private endWith(error: unknown): Promise<never> {
+    return this.end().then(() => Promise.reject(error));
   }
 
   private closeUnreadResults(): void {

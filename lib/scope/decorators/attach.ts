@@ -52,7 +52,7 @@ export function methodsOf({ prototype }: Type): { name: string; owner: object }[
   });
 }
 
-/** An inherited handler is wrapped on `type` alone, so that other heirs are not affected. */
+/** An inherited handler is wrapped on `type` alone, so that other subclasses are not affected. */
 export function attachToHandlers(type: Type, interceptor?: Interceptor): void {
   const prototype = type.prototype as object;
   for (const { name, owner } of methodsOf(type)) {

@@ -39,9 +39,17 @@ export function classUsesOf(type: object): PoolUse[] {
   return (Reflect.getMetadata(CLASS_USES, type) as PoolUse[] | undefined) ?? [];
 }
 
-/** A later use of a pool replaces an earlier one. */
+export function decoratorName(use: PoolUse): string {
+  return use.transaction ? '@Transactional()' : '@UsePooled()';
+}
+
+/** A later use of a pool replaces an earlier one of its kind. One of the other kind is added to it. */
 export function mergeUses(...uses: PoolUse[]): PoolUse[] {
-  const byName = new Map(uses.map((use) => [use.name, use]));
+  const byName = new Map<string, PoolUse>();
+  for (const use of uses) {
+    const earlier = byName.get(use.name);
+    byName.set(use.name, !earlier?.transaction === !use.transaction ? use : { ...earlier, ...use });
+  }
   return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
 }
 

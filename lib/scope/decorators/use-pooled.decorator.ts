@@ -2,10 +2,10 @@ import type { Type } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { DEFAULT_POOL_NAME } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
-import { readPoolUse } from '../call/pool-use.js';
+import { type PoolUse, readPoolUse } from '../call/pool-use.js';
 import type { UsePooledOptions } from '../use-pooled-options.interface.js';
 import { attachTo, attachToHandlers, injectLocator } from './attach.js';
-import { CLASS_USES, classUsesOf, mergeUses } from './pooled-method.js';
+import { CLASS_USES, classUsesOf, decoratorName, mergeUses } from './pooled-method.js';
 
 /** Decorates a class, or a method whose result can be waited for, since a borrow may have to wait. */
 export interface UsePooledDecorator {
@@ -36,11 +36,14 @@ export function UsePooled(
   first?: string | UsePooledOptions,
   options?: UsePooledOptions,
 ): UsePooledDecorator {
-  const use =
+  return decoratorFor(
     typeof first === 'object'
       ? readPoolUse(DEFAULT_POOL_NAME, first)
-      : readPoolUse(first ?? DEFAULT_POOL_NAME, options);
+      : readPoolUse(first ?? DEFAULT_POOL_NAME, options),
+  );
+}
 
+export function decoratorFor(use: PoolUse): UsePooledDecorator {
   return (target: object, name?: string | symbol, descriptor?: PropertyDescriptor) => {
     if (name === undefined) {
       const type = target as Type;
@@ -50,7 +53,7 @@ export function UsePooled(
     }
     if (typeof target === 'function' || typeof descriptor?.value !== 'function') {
       throw new PoolConfigError(use.name, [
-        `@UsePooled() is on ${String(name)}, but belongs on a class or an instance method`,
+        `${decoratorName(use)} is on ${String(name)}, but belongs on a class or an instance method`,
       ]);
     }
     injectLocator(target);

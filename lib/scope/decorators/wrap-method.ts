@@ -49,8 +49,8 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
     const locator =
       locatorIn(scope, self?.[APP_POOLS]?.locator) ?? scope.locator ?? missingLocator(plan.label);
     const isHandler = isAwaitedHandler(scope, wrapper, method);
-    const result = new Invocation(plan, locator, scope, isHandler, args, (holdings) => {
-      for (const { index, use } of plan.params) args[index] = holdings[use]?.handle;
+    const result = new Invocation(plan, locator, scope, isHandler, args, (claims) => {
+      for (const { index, use } of plan.params) args[index] = claims[use]?.handle;
       return original.apply(self, args);
     })[form]();
     return plan.isFieldResolver && isThenable(result) ? withCodeOnly(result, locator) : result;

@@ -1,11 +1,11 @@
 import { isObservable, Observable, of, type Subscriber } from 'rxjs';
 import { isThenable } from '../../core/utils/promises.js';
-import { CallRunner, type Work } from '../call/call-runner.js';
-import type { Holding } from '../call/holding.js';
+import type { Claim } from '../call/claim.js';
 import type { CallPlan } from '../call/pool-use.js';
-import type { PooledCall } from '../call/pooled-call.js';
+import { PooledCall, type Work } from '../call/pooled-call.js';
 import type { PoolLocator } from '../pool-locator.js';
 import { currentScope, NO_SCOPE, type Scope } from '../scope.js';
+import { drainResult } from './drain-result.js';
 import { FollowedIterator } from './follow-iterator.js';
 import { followResult } from './follow-result.js';
 import { PendingResult } from './pending-result.js';
@@ -15,6 +15,7 @@ const UNSUBSCRIBED = new Error('Unsubscribed');
 
 /** A function with its arguments, to be run with leases and returned in the form it was declared. */
 export class Invocation implements Work {
+  readonly drain = drainResult;
   private returnedPromise = false;
 
   constructor(
@@ -23,18 +24,18 @@ export class Invocation implements Work {
     private readonly scope: Scope,
     readonly isHandler: boolean,
     readonly args: unknown[],
-    private readonly invoke: (holdings: readonly Holding[]) => unknown,
+    private readonly invoke: (claims: readonly Claim[]) => unknown,
   ) {}
 
   asPromise(): Promise<unknown> {
-    return Promise.resolve(this.newRunner().run());
+    return Promise.resolve(this.start().outcome);
   }
 
   /** Borrows for each subscription, and not before. */
   asObservable(): Observable<unknown> {
     return new Observable((subscriber) => {
-      const runner = this.newRunner();
-      return subscribeTo(runner.call, runner.run(), subscriber);
+      const { call, outcome } = this.start();
+      return subscribeTo(call, outcome, subscriber);
     });
   }
 
@@ -48,8 +49,7 @@ export class Invocation implements Work {
    * caller knows what it expects, so it gets what can be awaited, subscribed to and iterated.
    */
   asWhatItReturns(): unknown {
-    const runner = this.newRunner();
-    const outcome = runner.run();
+    const { call, outcome } = this.start();
     if (this.returnedPromise || outcome instanceof FollowedIterator) return outcome;
     if (isObservable(outcome)) return outcome;
     const promise = Promise.resolve(outcome);
@@ -57,12 +57,12 @@ export class Invocation implements Work {
     return new PendingResult(promise, (subscriber) => {
       if (!isFirst) return this.asObservable().subscribe(subscriber);
       isFirst = false;
-      return subscribeTo(runner.call, promise, subscriber);
+      return subscribeTo(call, promise, subscriber);
     });
   }
 
-  perform(holdings: readonly Holding[]): unknown {
-    const result = this.invoke(holdings);
+  perform(claims: readonly Claim[]): unknown {
+    const result = this.invoke(claims);
     this.returnedPromise = isThenable(result) && !(result instanceof PendingResult);
     return result;
   }
@@ -71,13 +71,15 @@ export class Invocation implements Work {
     const followed = followResult(call, result, () => this.asObservable());
     const isReplying = this.plan.repliesItself && this.isHandler && call.request?.response;
     // The call is cancelled when the response closes.
-    if (isReplying && call.isRunning) call.linger(() => void call.end());
+    if (isReplying && call.isRunning) call.holdUntilEnded(() => void call.end());
     return followed;
   }
 
-  private newRunner(): CallRunner {
+  private start(): { call: PooledCall; outcome: unknown } {
     // Lazy work that was made outside any scope joins the one that starts it.
-    return new CallRunner(this, this.scope === NO_SCOPE ? currentScope() : this.scope);
+    const outer = this.scope === NO_SCOPE ? currentScope() : this.scope;
+    const call = new PooledCall(this, outer);
+    return { call, outcome: call.run(this, outer) };
   }
 }
 

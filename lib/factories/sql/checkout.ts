@@ -1,0 +1,78 @@
+import { PoolError } from '../../core/index.js';
+import { noop } from '../../core/utils/promises.js';
+import type { Statement } from '../../context/driver-connection.js';
+import type { Holding } from '../../context/holding.js';
+import type { Scope } from '../../context/scope.js';
+import { SqlClient } from '../../context/sql-client.js';
+import type { Transaction } from '../../context/transaction.js';
+import { describePlace, type Party } from '../../context/wait-line.js';
+import { nameAfterStatement } from './holder-name.js';
+
+/** A drop-in pool's use of a connection, from `connect()` to `release()`. */
+export class Checkout extends SqlClient {
+  isReleased = false;
+  /** Names the lease after each statement, if no call or route has named it. */
+  anonymousAs: string | undefined = undefined;
+
+  constructor(
+    readonly holding: Holding,
+    private readonly party: Party,
+    /** Whether the lease was borrowed for it, as against being its caller's. */
+    private readonly hasOwnLease: boolean,
+    private readonly onReleased: (checkout: Checkout) => void,
+    transaction?: Transaction,
+  ) {
+    super(holding.connection!, 'dropIn', transaction);
+    if (transaction) transaction.checkouts++;
+  }
+
+  override submit(statement: Statement, scope?: Scope): void {
+    const { lease } = this.holding;
+    if (lease.tracksUse && !this.isReleased) lease.recordUse();
+    if (this.anonymousAs && statement.text && !this.isReleased)
+      Object.assign(lease, { holder: nameAfterStatement(this.anonymousAs, statement.text) });
+    super.submit(statement, scope);
+  }
+
+  /** A connection that is shared is destroyed only once its other users are done with it. */
+  release(destroy = false): void {
+    if (this.isReleased) return;
+    this.isReleased = true;
+    if (destroy && this.hasOwnLease) this.connection.close();
+    else if (destroy) this.holding.destroyOnReturn();
+    const undoing = this.abandon();
+    if (undoing) void undoing.catch(noop).then(() => this.giveBack());
+    else this.giveBack();
+  }
+
+  protected override get isAlone(): boolean {
+    return this.hasOwnLease;
+  }
+
+  override assertUsable(transaction: Transaction | undefined): void {
+    super.assertUsable(transaction);
+    if (!this.isReleased) return;
+    const message = `${describePlace(this.holding)}: this client has been released to the pool.`;
+    throw new PoolError('LEASE_ENDED', this.holding.pool.name, message);
+  }
+
+  protected override get isGone(): boolean {
+    return this.isReleased || this.isOver;
+  }
+
+  protected override partyIn(): Party {
+    return this.party;
+  }
+
+  /** Drizzle never releases a client whose `BEGIN` failed. */
+  protected override onBeginFailed(): void {
+    this.release();
+  }
+
+  private giveBack(): void {
+    if (this.bound) this.bound.checkouts--;
+    else if (!this.hasOwnLease) this.connection.giveBack();
+    void this.holding.letGo();
+    this.onReleased(this);
+  }
+}
