@@ -57,6 +57,16 @@ describe('a factory with only create()', () => {
     },
   );
 
+  it('lets an object finish reporting its death before closing it', async () => {
+    const close = jest.fn();
+    const object = Object.assign(new EventEmitter(), { close });
+    await new GenericObjectPool({ create: () => object }).addObject();
+    object.emit('error', failure);
+    expect(close).not.toHaveBeenCalled();
+    await settle();
+    expect(close).toHaveBeenCalledTimes(1);
+  });
+
   it('still has its other hooks called as its own methods', async () => {
     class Factory {
       #resets = 0;
@@ -162,7 +172,7 @@ describe('objects that the pool cannot tell how to close', () => {
     ['shutdown()', { create: () => ({ shutdown() {} }) }],
     ['close()', { create: () => ({ close: (handle, callback) => callback(handle) }) }],
     ["none of the factory's closeMethods", { create: () => ({}), closeMethods: ['stop'] }],
-  ])('are reported once, as soon as one is made, when they have %s', async (sign, factory) => {
+  ])('are reported once, as soon as one is made, when they have %s', async (sign: any, factory) => {
     expect(await warningsFor(factory)).toEqual([expect.stringContaining(`They have ${sign}`)]);
     expect(warnings[0]).toContain('Give the factory a destroy(object)');
   });

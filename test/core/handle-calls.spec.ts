@@ -118,7 +118,7 @@ describe('a call on a dead handle', () => {
     await run((client) => client.send({}, () => {}));
     await advance(300);
     const client = await deadHandle();
-    await expect(promisify(client.send)({})).rejects.toEqual(ended);
+    await expect(promisify(client.send.bind(client))({})).rejects.toEqual(ended);
   });
 
   it('never hands the error to a function that is no callback', async () => {
@@ -198,6 +198,16 @@ describe.each([
     lease.value.send({}, () => lease.release());
     await advance(300);
     expect(pool.stats().numIdle).toBe(1);
+  });
+
+  it('is called once, with an error, if its object is taken away and says no more', async () => {
+    const { run, made } = poolOf(members);
+    const done = jest.fn();
+    await run((client) => client.send({}, () => client.send({ millis: 9000 }, done)));
+    await advance(300);
+    made[0]!.emit('error', failure);
+    await advance(10_000);
+    expect(done.mock.calls).toEqual([[ended]]);
   });
 
   it('holds nothing if the method throws', async () => {

@@ -253,17 +253,17 @@ describe('what a holder assigns through a handle', () => {
   ])("leaves the next holder the object's own method after %s", async (_, assign) => {
     const { raw, next } = await nextHolderAfter(assign);
     expect(next.query().queries).toBe(2);
-    expect(raw.query).toBe(Connection.prototype.query);
+    expect(Object.hasOwn(raw, 'query')).toBe(false);
   });
 
   it('may be put back after the lease, without touching what the next holder has assigned', async () => {
     const { pool, lease, handle, raw } = await borrowHandle();
-    const original = handle.query;
+    const original = Reflect.get(handle, 'query');
     handle.query = jest.fn(() => raw);
     await lease.release();
     const nextPatch = ((await pool.borrow()).value.query = jest.fn(() => raw));
     handle.query = original;
-    expect(raw.query).toBe(nextPatch);
+    expect(raw).toHaveProperty('query', nextPatch);
   });
 
   it('stays if it is plain data', async () => {

@@ -91,6 +91,8 @@ export function completeFactory<T extends object>(
     },
     async destroy(object, reason) {
       const wasDead = dead.has(object);
+      // It may still be emitting. An AMQP channel that is closed then takes its connection with it.
+      if (wasDead) await deaths.get(object);
       try {
         await closeObject(object, closeMethodsOf(object, closeMethods), reason, deaths.get(object));
       } catch (error) {

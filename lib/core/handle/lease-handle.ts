@@ -4,6 +4,7 @@ import type { PooledObjectHooks } from '../interfaces/pooled-object-factory.inte
 import { noop } from '../utils/promises.js';
 import { AddedListeners } from './added-listeners.js';
 import { Assignments, findProperty } from './assignments.js';
+import { GuardedMethod } from './guarded-method.js';
 import { type MethodFacts, MethodTable } from './method-table.js';
 import { callbackIndex, PendingCallbacks } from './pending-callbacks.js';
 import { refuseCall, warnOfLostCall } from './refuse-call.js';
@@ -36,28 +37,6 @@ function isNativePromise(value: unknown): value is Promise<unknown> {
   // One from another realm, as under jest.
   return 'then' in value && types.isPromise(value) && value.constructor.name === 'Promise';
 }
-
-/** One method as one handle gives it out: a proxy, as some have properties or are classes. */
-class GuardedMethod implements ProxyHandler<Method> {
-  readonly proxy: Method;
-
-  constructor(
-    private readonly handle: { call(guarded: GuardedMethod, args: unknown[]): unknown },
-    readonly method: Method,
-    readonly facts: MethodFacts,
-    /** The one that the handle gave out before. A lease uses too few to be worth a map. */
-    readonly previous: GuardedMethod | undefined,
-  ) {
-    this.proxy = new Proxy(method, this);
-  }
-
-  apply(_method: Method, _self: unknown, args: unknown[]): unknown {
-    return this.handle.call(this, args);
-  }
-}
-
-/** The most methods that a handle remembers, since a getter may make a new one for each read. */
-const MAX_GUARDED_METHODS = 32;
 
 /** The traps of a proxy that stands in for a pooled object until its lease ends. */
 export class LeaseHandle<T extends object> implements ProxyHandler<T> {
@@ -93,6 +72,7 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
 
   /** Called once, as the lease ends. Returns `false` if the object must not be lent again. */
   end(): boolean {
+    this.callbacks?.failIfRevoked(this.lease);
     try {
       const isRestored = this.assignments?.undo() ?? true;
       this.listeners?.removeAll();
@@ -100,10 +80,6 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     } catch {
       return false;
     }
-  }
-
-  removeListeners(): boolean {
-    return this.end();
   }
 
   /** Fails a call of the method `name` as that method would: calls back, rejects or throws. */
@@ -271,21 +247,15 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   }
 
   private guard(name: PropertyKey, method: Method): GuardedMethod {
-    let count = 0;
-    for (let each = this.lastGuarded; each; each = each.previous, count++) {
-      if (each.method === method && each.facts.name === name) return each;
-    }
-    const previous = count < MAX_GUARDED_METHODS ? this.lastGuarded : undefined;
-    const facts = this.factsOf(name, method);
-    return (this.lastGuarded = new GuardedMethod(this, method, facts, previous));
+    const last = this.lastGuarded;
+    const known = last?.find(name, method);
+    if (known) return known;
+    return (this.lastGuarded = new GuardedMethod(this, method, this.factsOf(name, method), last));
   }
 
   /** What a holder read from the handle and now puts back must not tie the object to this lease. */
   private unguard(value: unknown): unknown {
-    for (let each = this.lastGuarded; each; each = each.previous) {
-      if (each.proxy === value) return each.method;
-    }
-    return value === this.proxy ? this.object : value;
+    return value === this.proxy ? this.object : (this.lastGuarded?.methodBehind(value) ?? value);
   }
 
   private factsOf(name: PropertyKey, method: Method): MethodFacts {

@@ -8,6 +8,8 @@ import type { MethodFacts } from './method-table.js';
 /** A function that only looks like a callback may never be called, so the wait for it has a limit. */
 const FIRST_WAIT_MILLIS = 2000;
 const WAIT_ONCE_SEEN_MILLIS = 30_000;
+/** The default `hookTimeoutMillis`, by when an object that is being destroyed has said all it will. */
+const LAST_ANSWER_MILLIS = 5000;
 
 /** Where the last argument is, if it is a function. Wrappers often pass on a trailing `undefined`. */
 export function callbackIndex(args: unknown[]): number {
@@ -23,14 +25,15 @@ function isError(value: unknown): boolean {
 /** One call that was given a completion callback, or a function that may be one. */
 export class CallbackCall {
   private readonly context = new AsyncResource('nestjs-pool');
-  private state: 'sending' | 'pending' | 'done' | 'noCallback' = 'sending';
+  private state: 'sending' | 'pending' | 'done' | 'failed' | 'noCallback' = 'sending';
   private letGo: (() => void) | undefined = undefined;
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
     private readonly owner: PendingCallbacks,
     private readonly facts: MethodFacts,
-    readonly isGuess: boolean,
+    private readonly callback: Method,
+    private readonly isGuess: boolean,
   ) {}
 
   get isOver(): boolean {
@@ -60,8 +63,16 @@ export class CallbackCall {
     if (this.state === 'sending') this.state = 'noCallback';
   }
 
-  callBack(callback: Method, self: unknown, args: unknown[]): unknown {
-    const { state } = this;
+  /** Calls back in place of an object that never will. */
+  fail(error: unknown): void {
+    if (this.isGuess && !this.facts.callsBack) return;
+    this.callBack(undefined, [error]);
+    this.state = 'failed';
+  }
+
+  callBack(self: unknown, args: unknown[]): unknown {
+    const { state, callback } = this;
+    if (state === 'failed') return undefined;
     const [error] = args;
     if (state === 'pending') {
       // Before the callback runs, since it may be what ends the lease.
@@ -93,13 +104,22 @@ export class PendingCallbacks {
   /** Replaces the function at `index` with one that tells when it is called. */
   watch(facts: MethodFacts, args: unknown[], index: number, isGuess: boolean): CallbackCall {
     const callback = args[index] as Method;
-    const call = new CallbackCall(this, facts, isGuess);
+    const call = new CallbackCall(this, facts, callback, isGuess);
     args[index] = isGuess
       ? this.wrapGuess(callback, call)
       : function (this: unknown, ...results: unknown[]) {
-          return call.callBack(callback, this, results);
+          return call.callBack(this, results);
         };
     return call;
+  }
+
+  /** Some clients drop their callbacks as they close, which would leave a caller waiting for ever. */
+  failIfRevoked(lease: { readonly signal: AbortSignal }): void {
+    if (this.pending.size === 0) return;
+    startTimer(() => {
+      const { signal } = lease;
+      if (signal.aborted) this.pending.forEach((call) => call.fail(signal.reason));
+    }, LAST_ANSWER_MILLIS);
   }
 
   /** What the object knows a function as. */
@@ -132,9 +152,7 @@ function standIn(callback: Method, calls: CallbackCall[]): Method {
       name === 'toString' ? () => callback.toString() : (Reflect.get(callback, name) as unknown),
     apply(_callback, self, args: unknown[]) {
       dropFinished(calls);
-      return calls[0]
-        ? calls[0].callBack(callback, self, args)
-        : Reflect.apply(callback, self, args);
+      return calls[0] ? calls[0].callBack(self, args) : Reflect.apply(callback, self, args);
     },
   });
 }
