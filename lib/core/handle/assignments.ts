@@ -66,10 +66,12 @@ export class Assignments {
   undo(): boolean {
     const all = [...this.originals];
     const unsafe = new Set(all.filter(([name, original]) => this.isUnsafe(name, original)));
-    if (unsafe.size === 0) return true;
     // A property that came with them may say "already set up", which is no longer so.
+    const isMark = ({ visible }: Original) => unsafe.size > 0 && !visible;
+    // A method that the holder put back may be left as an own copy of the class's.
+    const isMethod = ({ visible }: Original) => typeof visible?.value === 'function';
     return all
-      .filter((entry) => unsafe.has(entry) || !entry[1].visible)
+      .filter((entry) => unsafe.has(entry) || isMark(entry[1]) || isMethod(entry[1]))
       .map(([name, original]) => this.restore(name, original))
       .every(Boolean);
   }
