@@ -1,8 +1,10 @@
-import { ConfigurableModuleBuilder, Global, Module } from '@nestjs/common';
-import { APP_FILTER, ModuleRef } from '@nestjs/core';
+import { ConfigurableModuleBuilder, Global, Inject, Module, type NestModule } from '@nestjs/common';
+import { APP_FILTER, ApplicationConfig, ModuleRef } from '@nestjs/core';
+import { hasDropIn } from '../context/drop-in-registry.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
-import { APP_POOLS } from '../scope/pool-locator.js';
+import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import { PoolUnavailableFilter } from '../scope/request/pool-unavailable.filter.js';
+import { PooledInterceptor } from '../scope/request/pooled.interceptor.js';
 import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
 import { makeFactory } from './pool-feature.module.js';
 import { PoolExplorer } from './pool.explorer.js';
@@ -43,4 +45,22 @@ async function createPools(options: PoolModuleOptions | undefined, moduleRef: Mo
   ],
   exports: [APP_POOLS, PoolLifecycle, PoolService],
 })
-export class PoolCoreModule extends ConfigurableModuleClass {}
+export class PoolCoreModule extends ConfigurableModuleClass implements NestModule {
+  constructor(
+    @Inject(APP_POOLS) private readonly pools: AppPools<PoolRegistry>,
+    private readonly config: ApplicationConfig,
+  ) {
+    super();
+  }
+
+  /**
+   * Routes that use a drop-in pool have no decorator, and need the interceptor to be named as holders.
+   * This is the one hook between the making of the providers and the binding of the routes.
+   */
+  configure(): void {
+    const registry = this.pools.locator;
+    if (registry.names().some((name) => hasDropIn(registry.get(name)))) {
+      this.config.addGlobalInterceptor(new PooledInterceptor());
+    }
+  }
+}

@@ -2,6 +2,7 @@ import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { PoolConfigError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
+import { checkTransactional } from '../scope/call/claim.js';
 import { attachToHandlers, usesPools } from '../scope/decorators/attach.js';
 import { checkClass } from '../scope/decorators/check-class.js';
 import { classUsesOf } from '../scope/decorators/pooled-method.js';
@@ -16,7 +17,7 @@ export class PoolExplorer {
     @Inject(APP_POOLS) private readonly pools: AppPools<PoolRegistry>,
     private readonly modules: ModulesContainer,
   ) {
-    // A base class's decorator has not seen the handlers of its heirs. Nest has already made its
+    // A base class's decorator has not seen the handlers of its subclasses. Nest has already made its
     // interceptors by now, but has not yet read the routes.
     for (const { type } of this.users()) {
       if (classUsesOf(type).length > 0) attachToHandlers(type, new PooledInterceptor());
@@ -34,9 +35,10 @@ export class PoolExplorer {
     const registry = this.pools.locator;
     const faults: string[] = [];
     for (const type of new Set(this.users().map((user) => user.type))) {
-      const found = checkClass(type, ({ name, key }, user) => {
+      const found = checkClass(type, ({ name, key, transaction }, user) => {
         if (!registry.has(name))
           throw registry.notFound(name, `is used by ${user}, but is not registered`);
+        if (transaction) checkTransactional(registry.get(name));
         if (key && !registry.get(name).internals.isKeyed) {
           faults.push(`${describePool(name)} is not keyed, but ${user} gives it a key`);
         }

@@ -7,9 +7,9 @@ import type {
   OnModuleInit,
 } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
+import { revokeStreamingLeases } from '../context/holding.js';
 import { PoolConfigError } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
-import { revokeStreamingLeases } from '../scope/call/holding.js';
 import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import { KeepAliveConnections } from './keep-alive.js';
 import { PoolExplorer } from './pool.explorer.js';

@@ -9,6 +9,7 @@ import {
   Pooled,
   PoolModule,
   PoolService,
+  Transactional,
   UsePooled,
 } from 'nestjs-pool';
 import { Connection, ConnectionFactory } from './fakes.js';
@@ -165,6 +166,20 @@ describe('registration', () => {
 });
 
 describe('start-up fails', () => {
+  it('on @Transactional() for a pool that is no SQL database', async () => {
+    @Injectable()
+    class Orders {
+      @Transactional('db')
+      async place() {}
+    }
+
+    const imports = [PoolModule.forRoot({ pools: [{ name: 'db', factory: factory() }] })];
+    await expect(boot(moduleOf({ imports, providers: [Orders] }))).rejects.toMatchObject({
+      code: 'POOL_CONFIG_INVALID',
+      pool: 'db',
+    });
+  });
+
   it('with one message for every fault in a pool', async () => {
     const db = {
       failfast: false,

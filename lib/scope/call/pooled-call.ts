@@ -107,10 +107,6 @@ export class PooledCall implements HoldingCall, RunningCall {
       if (this.state === 'streaming') holding!.addStreamer(this);
   }
 
-  linger(stop: (error?: unknown) => void): void {
-    this.holdUntilEnded(stop);
-  }
-
   /** Has `close` called once the outermost call has failed, or it and its request are both over. */
   whenNeglected(close: () => void): void {
     if (this.root !== this && !this.hasEnded) (this.root.callees ??= new Map()).set(this, close);

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
-import type { Holding } from '../call/holding.js';
+import type { Holding } from '../../context/holding.js';
 import type { PoolLocator } from '../pool-locator.js';
 import type { Scope } from '../scope.js';
 import { HttpResponse, rawOf } from './http-response.js';
@@ -20,6 +20,9 @@ export class RequestOverException extends HttpException {
 /** The scope that the interceptor opens. It knows whether anyone still awaits the answer. */
 export class RequestScope implements Scope {
   readonly holdings: readonly Holding[];
+  readonly transactions: Scope['transactions'];
+  readonly turns: Scope['turns'];
+  readonly call: Scope['call'];
   readonly locator: PoolLocator | undefined;
   readonly request = this;
   /** As in `GET /orders/:id`. The pattern, since the URL may hold secrets. */
@@ -33,7 +36,11 @@ export class RequestScope implements Scope {
     readonly context: ExecutionContext,
     outer: Scope,
   ) {
+    // A middleware or an outer interceptor may have put the request inside a call or a transaction.
     this.holdings = outer.holdings;
+    this.transactions = outer.transactions;
+    this.turns = outer.turns;
+    this.call = outer.call;
     this.locator = outer.locator;
     if (context.getType() !== 'http') return;
     const [request, response] = context.getArgs<[RoutedRequest, ServerResponse]>();

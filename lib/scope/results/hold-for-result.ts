@@ -31,7 +31,7 @@ export function holdUntilRead(call: PooledCall, result: object, control: Control
   dropped.register(result, call, call);
   // The registry holds the call, whose request may lead back to the result and so keep all three.
   void call.ended().then(() => dropped.unregister(call));
-  call.linger((error) => reference.deref()?.stop(error));
+  call.holdUntilEnded((error) => reference.deref()?.stop(error));
   call.whenNeglected(() => {
     if (reference.deref()?.isUnread()) reference.deref()!.stop(neglectedError(call));
   });
@@ -40,5 +40,5 @@ export function holdUntilRead(call: PooledCall, result: object, control: Control
 /** Keeps the call's holds for work that goes on even if the result is dropped. */
 export function holdUntilEnded(call: PooledCall, stop: Control['stop']): void {
   dropped.unregister(call);
-  call.linger(stop);
+  call.holdUntilEnded(stop);
 }

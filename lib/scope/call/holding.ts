@@ -1,1 +1,0 @@
-export { type Holding, revokeStreamingLeases } from '../../context/holding.js';
