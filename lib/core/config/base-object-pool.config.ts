@@ -7,7 +7,7 @@ export const waitLimit = millis(0, 'no limit');
 
 /** The options that plain and keyed pools share. */
 export abstract class BaseObjectPoolConfig {
-  /** Lend the most recently returned object first. Borrowers are always served oldest first. */
+  /** Lend the most recently returned object first. It does not change the order of borrowers. */
   @Setting(flag, true)
   lifo?: Flag;
 
