@@ -33,7 +33,11 @@ export const postgres: Driver = {
   factory: postgresEntry.postgresFactory,
   transaction: postgresEntry.transaction as Driver['transaction'],
   urlOption: 'connectionString',
-  connect: (url) => new pg.Client(url).connect(),
+  async connect(url) {
+    const client = new pg.Client(url);
+    await client.connect();
+    return client;
+  },
   rows: async (db, sql) => (await db.query(sql)).rows,
   sql: {
     sessionId: 'SELECT pg_backend_pid() AS id',

@@ -1,71 +1,109 @@
-import type { ConnectionOptions } from 'mysql2';
+import { connect } from 'node:net';
 import type { Connection } from 'mysql2/promise';
 import type {
   CreateContext,
   DestroyReason,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
 import { closed, closeInTime } from '../sql/close-in-time.js';
+import type { FailoverWatch } from '../sql/failover-watch.js';
 import { interruptedError } from '../sql/interrupted-error.js';
-import { coreOf } from './core-connection.js';
+import { addressOf } from '../sql/server-address.js';
+import { forgetLevels } from '../sql/transaction-level.js';
+import { ConnectionHealth } from './connection-health.js';
+import { coreOf, failCommands, isOpen, resetOnServer } from './core-connection.js';
 import { identifySession, killSession, type SessionIdentity } from './kill-session.js';
-import { restoreAutocommit, watchStatus } from './session-status.js';
+import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
+import { selectRow } from './select-row.js';
+import { SessionStatus } from './session-status.js';
 import { withNewConnection } from './with-new-connection.js';
 
-interface Session {
-  config: ConnectionOptions;
-  identity?: SessionIdentity;
-  /** The socket died during a command, which the server may still be running. */
-  cutShort: boolean;
-  causeOfDeath?: unknown;
+/** What is fixed when a connection opens. What changes afterwards is in its `SessionStatus`. */
+interface OpenConnection {
+  health: ConnectionHealth;
+  identity: SessionIdentity | undefined;
+  /** Settings that lead to the same server, wherever the host's name points by then. */
+  sameServer: MysqlConfig;
+  /** With `resetSession`, the statement that brings back the connection's character set. */
+  setNames: string | undefined;
 }
 
-const sessions = new WeakMap<Connection, Session>();
+const opened = new WeakMap<Connection, OpenConnection>();
 
 export function openConnection(
-  config: ConnectionOptions,
-  { signal, invalidate }: CreateContext,
+  config: MysqlConfig,
+  context: CreateContext,
+  failover: FailoverWatch,
+  { resetSession }: MysqlFactoryOptions,
 ): Promise<Connection> {
-  return withNewConnection(config, signal, async (connection) => {
+  return withNewConnection(config, context.signal, async (connection) => {
     const core = coreOf(connection);
-    watchStatus(core);
-    await restoreAutocommit(connection);
-    const session: Session = {
-      config,
-      identity: await identifySession(connection),
-      cutShort: false,
-    };
-    sessions.set(connection, session);
+    const address = config.stream ? undefined : addressOf(core.stream);
+    const status = SessionStatus.of(connection);
+    const health = new ConnectionHealth(connection, context, failover);
 
-    // mysql2 tells only the running command of a death, and forgets that command as it does so.
-    // So the socket is watched too, ahead of the driver's own listeners.
-    const onSocketDeath = (cause?: unknown) => {
-      session.cutShort ||= Boolean(core._command);
-      invalidate(
-        (session.causeOfDeath ??= cause || new Error('The connection to MySQL was closed.')),
-      );
-    };
-    core.stream.prependListener('error', onSocketDeath).prependListener('end', onSocketDeath);
-    core.stream.prependListener('close', () => onSocketDeath());
-    core.on('error', invalidate);
+    const identity = await identifySession(connection);
+    await status.restoreAutocommit(connection);
+    const setNames = resetSession ? await readNames(connection) : undefined;
+    await health.checkNew();
+
+    const sameServer = address ? { ...config, stream: () => connect(address) } : config;
+    opened.set(connection, { health, identity, sameServer, setNames });
+    status.listener = health;
+    core.on('error', context.invalidate);
     return connection;
   });
+}
+
+async function readNames(connection: Connection): Promise<string> {
+  const row = await selectRow(connection, 'SELECT @@character_set_client, @@collation_connection');
+  const [characterSet, collation] = row.map((name) => connection.escape(name));
+  return `SET NAMES ${characterSet}, collation_connection = ${collation}`;
+}
+
+/** Readies a connection for its next borrower. A clean one costs no promise and no round trip. */
+export function resetConnection(
+  connection: Connection,
+  { resetSession, resetQuery }: MysqlFactoryOptions,
+): Promise<void> | undefined {
+  if (!isOpen(coreOf(connection))) throw new Error('This connection has been closed.');
+
+  forgetLevels(connection);
+  const isDone =
+    SessionStatus.of(connection).isClean &&
+    !opened.get(connection)!.health.needsCheck &&
+    !resetSession &&
+    !resetQuery;
+  return isDone ? undefined : cleanUp(connection, resetQuery);
+}
+
+async function cleanUp(connection: Connection, resetQuery: string | undefined): Promise<void> {
+  const status = SessionStatus.of(connection);
+  const { health, setNames } = opened.get(connection)!;
+  // First, because turning autocommit back on commits whatever is open.
+  if (!status.isClean) await status.rollBack(connection);
+  if (setNames) {
+    await resetOnServer(connection);
+    // MySQL goes back to the server's character set, while the driver writes on in its own.
+    await connection.query(setNames);
+  }
+  if (resetQuery) await connection.query(resetQuery);
+  await status.restoreAutocommit(connection);
+  if (health.needsCheck) await health.check();
 }
 
 /** Settles once the server has let go of the session, or the socket has been cut. */
 export function closeConnection(connection: Connection, reason: DestroyReason): Promise<void> {
   const core = coreOf(connection);
-  const { config, identity, cutShort, causeOfDeath } = sessions.get(connection)!;
+  const status = SessionStatus.of(connection);
+  const { identity, sameServer } = opened.get(connection)!;
 
   return closeInTime(core.stream, async (signal) => {
-    if (!core._command && !cutShort) {
-      if (core.state === 'authenticated') await connection.end();
+    if (!status.mayBeRunning) {
+      if (isOpen(core)) await connection.end();
       return closed(core.stream);
     }
-
-    // Rejects the running command and those queued behind it, which the driver's destroy() leaves
-    // pending. The socket goes first, so that the connection which kills takes this one's place.
-    core.stream.emit('error', causeOfDeath ?? interruptedError(reason));
-    core.stream.destroy();
-    if (identity) await killSession(identity, config, signal);
+    // The socket goes first, so that the connection which kills takes this one's place.
+    failCommands(core, status.causeOfDeath ?? interruptedError(reason));
+    if (identity) await killSession(identity, sameServer, signal);
   });
 }

@@ -1,19 +1,174 @@
-import type { Duplex } from 'node:stream';
+import type { EventEmitter } from 'node:events';
+import type { Duplex, Readable } from 'node:stream';
 import type { Connection as CallbackConnection } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 
-/** The connection inside mysql2's promise wrapper, with the fields that its types leave out. */
+const OK = 0x00;
+const EOF = 0xfe;
+const ERROR = 0xff;
+const RESET_CONNECTION = 0x1f;
+/** How many bytes a length-encoded number takes, by its first. */
+const NUMBER_SIZES: Record<number, number> = { 0xfc: 3, 0xfd: 4, 0xfe: 9 };
+
+interface Packet {
+  buffer: Buffer;
+  offset: number;
+  end: number;
+}
+
+interface Command extends EventEmitter {
+  sql?: string;
+  /** The text of a statement being prepared. */
+  query?: string;
+  /** The prepared statement being executed. */
+  statement?: object;
+  /** Absent from a command whose caller listens to its events, or reads its stream. */
+  onResult?: unknown;
+  stream?(options?: object): Readable;
+}
+
+/** The connection inside mysql2's promise wrapper. */
 export interface CoreConnection extends CallbackConnection {
   stream: Duplex;
-  /** The wrapper's types have this too, but the wrapper does not. */
-  readonly state: Connection['state'];
-  /** The flags of the last successful reply. An error reply has none. */
-  serverStatus: number;
-  /** The command in progress. */
-  _command?: { sql?: string } | null;
-  handlePacket(packet?: { isError(): boolean }): void;
 }
+
+/** The fields that mysql2's types leave out. Each is there from 3.9 on. */
+interface Internals extends EventEmitter {
+  stream: Duplex;
+  _command?: Command | null;
+  _commands: { toArray(): Command[] };
+  _statements: { clear(): void };
+  _closing?: boolean;
+  _fatalError?: Error | null;
+  _protocolError?: Error | null;
+  _resetSequenceId(): void;
+  _bumpSequenceId(packets: number): void;
+  addCommand(command: object): void;
+  handlePacket(packet?: Packet): void;
+  write(bytes: Buffer): void;
+}
+
+export interface ReplyListener {
+  /** A command has ended well. `flags` is the server's status, if the reply carries it. */
+  onDone(sql: string | undefined, flags: number | undefined): void;
+  /** Called before the command's own caller hears of it. */
+  onError(errno: number, message: string, isPrepared: boolean, sql: string | undefined): void;
+  /** The socket has died, perhaps during a command that the server may still be running. */
+  onDeath(cause: Error, wasBusy: boolean): void;
+}
+
+const internals = (core: CoreConnection) => core as unknown as Internals;
 
 export function coreOf(connection: Connection): CoreConnection {
   return (connection as unknown as { connection: CoreConnection }).connection;
+}
+
+export function isBusy(core: CoreConnection): boolean {
+  return Boolean(internals(core)._command);
+}
+
+export function isOpen(core: CoreConnection): boolean {
+  const { _closing, _fatalError, _protocolError, stream } = internals(core);
+  return !_closing && !_fatalError && !_protocolError && !stream.destroyed;
+}
+
+/** Reads replies off the wire: mysql2 keeps the status only since 3.25, and announces no error. */
+export function watchReplies(core: CoreConnection, listener: ReplyListener): void {
+  const fields = internals(core);
+  const handlePacket = fields.handlePacket.bind(fields);
+  // mysql2 forgets its command as it hears of a death, which with TLS may be before we do.
+  let wasBusy = isBusy(core);
+
+  fields.handlePacket = (packet) => {
+    const command = fields._command;
+    if (!packet || !command) {
+      if (command && !command.onResult) rememberStream(command);
+      handlePacket(packet);
+    } else {
+      const { buffer, offset, end } = packet;
+      const isError = buffer[offset] === ERROR;
+      if (isError) {
+        const message = buffer.toString('latin1', offset + 3, end);
+        const errno = buffer.readUInt16LE(offset + 1);
+        listener.onError(errno, message, Boolean(command.statement), command.sql);
+      }
+      handlePacket(packet);
+      if (!isError && fields._command !== command) {
+        // The reply to a PREPARE starts like an OK, but has another layout.
+        listener.onDone(command.sql, command.query ? undefined : flagsOf(buffer, offset, end));
+      }
+    }
+    wasBusy = isBusy(core);
+  };
+
+  const onDeath = (cause = new Error('The connection to MySQL was closed.')) => {
+    failStreams(fields, cause);
+    listener.onDeath(cause, wasBusy);
+  };
+  // mysql2 tells only the running command of a death, so the socket itself is watched.
+  core.stream.prependListener('error', onDeath).prependListener('end', onDeath);
+  core.stream.prependListener('close', () => onDeath());
+}
+
+function flagsOf(buffer: Buffer, offset: number, end: number): number | undefined {
+  let at = offset + 3;
+  if (buffer[offset] === OK) {
+    // Past the count of affected rows and the last inserted id.
+    at = offset + 1;
+    at += NUMBER_SIZES[buffer[at]!] ?? 1;
+    at += NUMBER_SIZES[buffer[at]!] ?? 1;
+  } else if (buffer[offset] !== EOF) {
+    return undefined;
+  }
+  return at + 2 <= end ? buffer.readUInt16LE(at) : undefined;
+}
+
+const rowStreams = new WeakMap<Command, Readable>();
+const failed = new WeakSet<Command>();
+
+function rememberStream(command: Command): void {
+  const stream = command.stream?.bind(command);
+  if (!stream) return;
+  command.stream = (options) => rowStreams.set(command, stream(options)).get(command)!;
+}
+
+/** mysql2 tells a command of a death only through its callback, so a stream would wait for ever. */
+function failStreams({ _command, _commands }: Internals, cause: Error): void {
+  for (const command of [_command, ..._commands.toArray()]) {
+    if (!command || command.onResult || failed.has(command)) continue;
+    failed.add(command);
+    // Whoever abandoned a stream may not be listening to it.
+    rowStreams.get(command)?.on('error', () => {});
+    process.nextTick(() => command.on('error', () => {}).emit('error', cause));
+  }
+}
+
+/** Cuts the socket and rejects the commands, which the driver's `destroy()` leaves pending. */
+export function failCommands({ stream }: CoreConnection, cause: unknown): void {
+  stream.emit('error', cause);
+  stream.destroy();
+}
+
+/** Sends COM_RESET_CONNECTION, for which older releases of mysql2 have no method. */
+export function resetOnServer(connection: Connection): Promise<void> {
+  if (typeof connection.reset === 'function') return connection.reset();
+
+  const fields = internals(coreOf(connection));
+  return new Promise((resolve, reject) => {
+    fields.addCommand({
+      onResult: reject,
+      execute(packet?: Packet & { asError(): Error }) {
+        if (!packet) {
+          fields._resetSequenceId();
+          fields.write(Buffer.from([1, 0, 0, 0, RESET_CONNECTION]));
+          fields._bumpSequenceId(1);
+          return false;
+        }
+        if (packet.buffer[packet.offset] === ERROR) reject(packet.asError());
+        fields._statements.clear();
+        resolve();
+        return true;
+      },
+    });
+  });
 }

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ConnectionOptions } from 'mysql2';
-import type { Connection, RowDataPacket } from 'mysql2/promise';
+import type { Connection } from 'mysql2/promise';
 import { closed } from '../sql/close-in-time.js';
 import { coreOf } from './core-connection.js';
+import type { MysqlConfig } from './mysql-factory-options.interface.js';
+import { selectRow, unlessRefused } from './select-row.js';
 import { withNewConnection } from './with-new-connection.js';
 
 const POLL_MILLIS = 20;
@@ -22,9 +23,7 @@ export async function identifySession(
 ): Promise<SessionIdentity | undefined> {
   const { threadId } = connection;
   const peer = await findPeer(connection, `ID = ${threadId} AND ID = CONNECTION_ID()`).catch(
-    (error: { fatal?: boolean }) => {
-      if (error.fatal) throw error;
-    },
+    unlessRefused,
   );
   return peer ? { threadId, peer } : undefined;
 }
@@ -32,7 +31,7 @@ export async function identifySession(
 /** Ends a session from a second one, as MySQL requires, and waits until its locks are free. */
 export function killSession(
   { threadId, peer }: SessionIdentity,
-  config: ConnectionOptions,
+  config: MysqlConfig,
   signal: AbortSignal,
 ): Promise<void> {
   return withNewConnection(config, signal, async (killer) => {
@@ -50,12 +49,12 @@ export function killSession(
 }
 
 async function findPeer(connection: Connection, condition: string): Promise<string | undefined> {
-  const [rows] = await connection.query<RowDataPacket[][]>({
-    sql: `SELECT HOST FROM information_schema.PROCESSLIST WHERE ${condition}`,
-    // The app's own settings may shape rows in any way.
-    rowsAsArray: true,
-    nestTables: false,
-    typeCast: (field) => field.string(),
-  });
-  return rows[0]?.[0] as string | undefined;
+  const sql = `SELECT HOST FROM information_schema.PROCESSLIST WHERE ${condition}`;
+  const [host] = await selectRow(connection, sql);
+  if (!host || /:\d+$/.test(host)) return host ?? undefined;
+
+  // The clients of a Unix socket all have one address. But that server is the same one until it
+  // restarts, and the upper bits of UUID_SHORT() are the time at which it started.
+  const [started] = await selectRow(connection, 'SELECT UUID_SHORT() >> 24');
+  return `${host} since ${started}`;
 }

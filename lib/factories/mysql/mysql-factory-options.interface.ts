@@ -1,4 +1,11 @@
+import type { ConnectionOptions } from 'mysql2/promise';
 import type { SqlFactoryOptions } from '../sql/sql-factory-options.interface.js';
+
+/** mysql2's connection settings. */
+export interface MysqlConfig extends Omit<ConnectionOptions, 'password'> {
+  /** A function is called for each new connection, so the password can change. */
+  password?: string | (() => string | Promise<string>);
+}
 
 export interface MysqlFactoryOptions extends SqlFactoryOptions {
   /**

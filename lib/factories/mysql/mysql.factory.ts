@@ -1,15 +1,33 @@
-import type { Connection, ConnectionOptions } from 'mysql2/promise';
+import type { Connection } from 'mysql2/promise';
+import { flag } from '../../core/config/value-types.js';
 import type {
   KeyedPooledObjectFactory,
   PooledObjectFactory,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
-import { checkOptions, SQL_OPTIONS } from '../sql/check-options.js';
+import { readSqlOptions } from '../sql/read-sql-options.js';
 import type { ConfigByKey } from '../sql/sql-factory-options.interface.js';
 import { sqlFactory } from '../sql/sql.factory.js';
-import { closeConnection, openConnection } from './connection-lifecycle.js';
-import type { MysqlFactoryOptions } from './mysql-factory-options.interface.js';
+import { MYSQL_FORMAT } from './connection-config.js';
+import { closeConnection, openConnection, resetConnection } from './connection-lifecycle.js';
+import { mysqlDriver } from './mysql-driver.js';
+import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { mysqlDialect } from './mysql.dialect.js';
-import { resetConnection } from './reset-connection.js';
+import { SessionStatus } from './session-status.js';
+
+const PROMISE_METHODS: (keyof Connection)[] = [
+  'query',
+  'execute',
+  'prepare',
+  'beginTransaction',
+  'commit',
+  'rollback',
+  'changeUser',
+  'connect',
+  'ping',
+  'reset',
+  'end',
+  Symbol.asyncDispose,
+];
 
 /**
  * Pools `mysql2/promise` connections to MySQL or MariaDB. A transaction left open is rolled back
@@ -18,38 +36,34 @@ import { resetConnection } from './reset-connection.js';
  * @param config mysql2's connection settings, or a connection string.
  */
 export function mysqlFactory(
-  config: ConnectionOptions | string,
+  config: MysqlConfig | string,
   options?: MysqlFactoryOptions,
 ): PooledObjectFactory<Connection>;
 /** Pools `mysql2/promise` connections by key, such as one database for each tenant. */
 export function mysqlFactory(
-  configByKey: ConfigByKey<ConnectionOptions>,
+  configByKey: ConfigByKey<MysqlConfig>,
   options?: MysqlFactoryOptions,
 ): KeyedPooledObjectFactory<Connection>;
 export function mysqlFactory(
-  source: ConnectionOptions | string | ConfigByKey<ConnectionOptions>,
-  options: MysqlFactoryOptions = {},
+  source: MysqlConfig | string | ConfigByKey<MysqlConfig>,
+  options?: MysqlFactoryOptions,
 ): PooledObjectFactory<Connection> | KeyedPooledObjectFactory<Connection> {
-  const checked = checkOptions('mysqlFactory', options, {
-    ...SQL_OPTIONS,
-    resetSession: 'boolean',
-  });
+  mysqlDriver.checkVersion();
+  const checked = readSqlOptions('mysqlFactory', options, { resetSession: flag });
   const { validationQuery } = checked;
-  return sqlFactory<ConnectionOptions, Connection>(source, {
-    format: {
-      factoryName: 'mysqlFactory',
-      urlOption: 'uri',
-      urlPattern: /^[\w+]+:\/\//,
-      urlExample: 'mysql://user@host:3306/database',
-    },
+  return sqlFactory<MysqlConfig, Connection>(source, {
+    format: MYSQL_FORMAT,
     dialect: mysqlDialect,
-    connect: openConnection,
+    connect: (config, context, failover) => openConnection(config, context, failover, checked),
     destroy: closeConnection,
     async validate(connection) {
       await (validationQuery ? connection.query(validationQuery) : connection.ping());
       return true;
     },
     passivate: (connection) => resetConnection(connection, checked),
+    lastActiveAt: (connection) => SessionStatus.of(connection).lastActiveAt,
+    promiseMethods: PROMISE_METHODS,
+    callbackMethods: [],
     // mysql2's types leave out close(), its other name for destroy().
     closeMethods: ['end', 'destroy', 'close', Symbol.asyncDispose] as (keyof Connection)[],
   });

@@ -1,69 +1,130 @@
 import type { Connection } from 'mysql2/promise';
-import { coreOf, type CoreConnection } from './core-connection.js';
+import { coreOf, isBusy, watchReplies, type CoreConnection } from './core-connection.js';
 
 const IN_TRANSACTION = 1;
 const AUTOCOMMIT = 2;
 
-/** What the driver's flags do not show. */
-interface Watch {
-  /**
-   * An error can end a transaction (a deadlock) or leave one open (a procedure that fails halfway),
-   * and its reply does not say which.
-   */
-  sawError: boolean;
-  /** `SET TRANSACTION` applies to the next transaction, which may be the next borrower's. */
-  sawModes: boolean;
+// Both match too much rather than too little: a false match costs at most one round trip.
+const SETS_MODES =
+  /(?<!\bSTART\s)\bTRANSACTION\s*(?:ISOLATION|READ|\/\*|--|#)|\b(?:tx|transaction)_(?:isolation|read_only)\s*:?=/i;
+const SETS_READ_ONLY = /\b(?:SESSION|LOCAL)\s+TRANSACTION\b|_read_only\s*:?=/i;
+
+/** Hears what the pool has to act on. */
+export interface SessionListener {
+  onError(errno: number, message: string, isPrepared: boolean): void;
+  onDeath(cause: Error): void;
 }
 
-const watches = new WeakMap<CoreConnection, Watch>();
+const statuses = new WeakMap<CoreConnection, SessionStatus>();
 
-export function watchStatus(core: CoreConnection): void {
-  const watch = { sawError: false, sawModes: false };
-  const handlePacket = core.handlePacket.bind(core);
-  core.handlePacket = (packet) => {
-    if (packet?.isError()) watch.sawError = true;
-    watch.sawModes ||= /^\s*SET\s+TRANSACTION\b/i.test(core._command?.sql ?? '');
-    handlePacket(packet);
-  };
-  watches.set(core, watch);
+/** All that is known of the state of one session on the server, and the only writer of it. */
+export class SessionStatus {
+  /**
+   * The flags of the last reply. An error has none, and it can end a transaction (a deadlock) or
+   * leave one open (a procedure that fails halfway).
+   */
+  private flags?: number;
+  private hasModes = false;
+  private isSetByBorrower = false;
+  private activeAt = performance.now();
+  private death?: { cause: Error; wasBusy: boolean };
+  listener?: SessionListener;
+
+  /** A connection from outside the pool is watched from the first time that it is asked about. */
+  static of(connection: Connection): SessionStatus {
+    const core = coreOf(connection);
+    if (!statuses.has(core)) statuses.set(core, new SessionStatus(core));
+    return statuses.get(core)!;
+  }
+
+  private constructor(private readonly core: CoreConnection) {
+    watchReplies(core, {
+      onDone: (sql, flags) => this.onReply(sql, flags ?? this.flags),
+      onError: (errno, message, isPrepared, sql) => {
+        this.onReply(sql, undefined);
+        this.listener?.onError(errno, message, isPrepared);
+      },
+      onDeath: (cause, wasBusy) => {
+        this.death ??= { cause, wasBusy };
+        this.listener?.onDeath(this.death.cause);
+      },
+    });
+  }
+
+  get isKnown(): boolean {
+    return this.flags !== undefined && !isBusy(this.core);
+  }
+
+  get isInTransaction(): boolean {
+    return ((this.flags ?? 0) & IN_TRANSACTION) !== 0;
+  }
+
+  get isAutocommitting(): boolean {
+    return ((this.flags ?? 0) & AUTOCOMMIT) !== 0;
+  }
+
+  get isClean(): boolean {
+    return this.isKnown && !this.isInTransaction && this.isAutocommitting && !this.hasModes;
+  }
+
+  /** Whether a borrower has changed the session's default access mode. */
+  get hasOwnAccessMode(): boolean {
+    return this.isSetByBorrower;
+  }
+
+  get lastActiveAt(): number {
+    return this.activeAt;
+  }
+
+  get causeOfDeath(): Error | undefined {
+    return this.death?.cause;
+  }
+
+  /** Whether the server may be running a command, even if the socket has died. */
+  get mayBeRunning(): boolean {
+    return isBusy(this.core) || this.death?.wasBusy === true;
+  }
+
+  /** Also drops a `SET TRANSACTION`, which would apply to the next borrower's transaction. */
+  async rollBack(connection: Connection): Promise<void> {
+    // The rest overrides a `completion_type` that would open another transaction or hang up.
+    await connection.query('ROLLBACK AND NO CHAIN NO RELEASE');
+    this.hasModes = false;
+  }
+
+  /** Without autocommit, a write outside a transaction would be rolled back on return. */
+  async restoreAutocommit(connection: Connection): Promise<void> {
+    if (!this.isAutocommitting) await connection.query('SET autocommit = 1');
+  }
+
+  private onReply(sql: string | undefined, flags: number | undefined): void {
+    this.activeAt = performance.now();
+    this.flags = flags;
+    if (sql && SETS_MODES.test(sql)) {
+      this.hasModes = true;
+      this.isSetByBorrower ||= SETS_READ_ONLY.test(sql);
+    }
+    // A transaction has used them up.
+    if (this.isInTransaction) this.hasModes = false;
+  }
 }
 
 export function isStatusKnown(connection: Connection): boolean {
-  const core = coreOf(connection);
-  return !core._command && watches.get(core)?.sawError === false;
+  return SessionStatus.of(connection).isKnown;
+}
+
+export function isInTransaction(connection: Connection): boolean {
+  return SessionStatus.of(connection).isInTransaction;
 }
 
 /** Runs a statement whose reply brings the flags up to date. */
 export async function refreshStatus(connection: Connection, sql: string): Promise<void> {
+  SessionStatus.of(connection);
   await connection.query(sql);
-  const core = coreOf(connection);
-  const watch = watches.get(core);
-  if (watch) watch.sawError = false;
-}
-
-/** Whether a rollback is owed for a `SET TRANSACTION`. Asking settles the debt. */
-export function takeModes(connection: Connection): boolean {
-  const watch = watches.get(coreOf(connection))!;
-  const { sawModes } = watch;
-  watch.sawModes = false;
-  return sawModes;
-}
-
-export function isInTransaction(connection: Connection): boolean {
-  return (coreOf(connection).serverStatus & IN_TRANSACTION) !== 0;
-}
-
-export function isAutocommitting(connection: Connection): boolean {
-  return (coreOf(connection).serverStatus & AUTOCOMMIT) !== 0;
-}
-
-/** Without autocommit, a write outside `transaction()` would be rolled back on return. */
-export async function restoreAutocommit(connection: Connection): Promise<void> {
-  if (!isAutocommitting(connection)) await connection.query('SET autocommit = 1');
 }
 
 /** Whether a transaction is open once the statements sent so far have run. */
 export async function inTransaction(connection: Connection): Promise<boolean> {
-  if (!isStatusKnown(connection)) await refreshStatus(connection, 'DO 0');
+  if (!isStatusKnown(connection)) await connection.query('DO 0');
   return isInTransaction(connection);
 }

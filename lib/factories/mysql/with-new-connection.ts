@@ -2,13 +2,15 @@ import { once } from 'node:events';
 import type { ConnectionOptions } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { abortable } from '../common/abortable.js';
-import { scrubCredentials } from '../sql/driver-config.js';
+import { scrubCredentials } from '../sql/connection-url.js';
+import { toConnectionOptions } from './connection-config.js';
 import type { CoreConnection } from './core-connection.js';
 import { mysqlDriver } from './mysql-driver.js';
+import type { MysqlConfig } from './mysql-factory-options.interface.js';
 
 /** Connects and runs `first`. If either fails or `signal` aborts, no socket is left open. */
 export async function withNewConnection<R>(
-  config: ConnectionOptions,
+  config: MysqlConfig,
   signal: AbortSignal,
   first: (connection: Connection) => Promise<R>,
 ): Promise<R> {
@@ -16,10 +18,11 @@ export async function withNewConnection<R>(
   const mysql = mysqlDriver.load();
   signal.throwIfAborted();
 
+  let options: ConnectionOptions | undefined;
   let core: CoreConnection | undefined;
   try {
-    // A copy, because mysql2 writes the parts of `uri` into the object it is given.
-    core = mysql.createConnection({ ...config }) as CoreConnection;
+    options = await abortable(signal, toConnectionOptions(config), () => {});
+    core = mysql.createConnection(options) as CoreConnection;
     core.on('error', () => {});
     const connection = core.promise();
     const ready = once(core, 'connect').then(() => first(connection));
@@ -27,7 +30,7 @@ export async function withNewConnection<R>(
   } catch (error) {
     core?.destroy();
     core?.stream.destroy();
-    const { uri, password, password1, password2, password3 } = config;
+    const { uri, password, password1, password2, password3 } = options ?? config;
     throw scrubCredentials(error, uri, [password, password1, password2, password3]);
   }
 }

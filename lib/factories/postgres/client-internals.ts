@@ -1,4 +1,15 @@
-import type { Client, Connection } from 'pg';
+import { EventEmitter } from 'node:events';
+import type { Socket } from 'node:net';
+import { Stream, type Readable } from 'node:stream';
+import type { Client, ClientConfig, Connection } from 'pg';
+import type { ServerAddress } from '../sql/server-address.js';
+
+/** A query, a cursor or a COPY stream. */
+interface Submitted {
+  name?: string;
+  text?: string;
+  values?: unknown[];
+}
 
 /** The fields of pg's client that this folder relies on and its types leave out. */
 interface ClientInternals {
@@ -7,11 +18,18 @@ interface ClientInternals {
   _ending: boolean;
   processID: number;
   secretKey: number;
+  /** What pg made of its settings, the URL, the environment and its defaults. */
+  connectionParameters: ClientConfig;
   connection: Connection & {
     parsedStatements: Record<string, string>;
     startup(): void;
     cancel(processID: number, secretKey: number): void;
   };
+  // pg 8.17 renamed these two, and warns of a read by the old name.
+  _activeQuery?: Submitted | null;
+  activeQuery?: Submitted | null;
+  _queryQueue?: Submitted[];
+  queryQueue?: Submitted[];
 }
 
 /** Idle, in a transaction, or in one that has failed. */
@@ -21,6 +39,12 @@ const statuses = new WeakMap<Connection, { current?: TransactionStatus }>();
 
 export function internals(client: Client): ClientInternals {
   return client as unknown as ClientInternals;
+}
+
+/** The statement that the server is answering. */
+export function activeQuery(client: Client): Submitted | undefined {
+  const fields = internals(client);
+  return (fields._queryQueue ? fields._activeQuery : fields.activeQuery) ?? undefined;
 }
 
 /**
@@ -50,4 +74,64 @@ export async function inTransaction(client: Client): Promise<boolean> {
   return new Promise((resolve, reject) => {
     client.query('', (error) => (error ? reject(error) : resolve(status.current !== 'I')));
   });
+}
+
+export function isEnding(client: Client): boolean {
+  return internals(client)._ending;
+}
+
+/** Makes pg prepare its named statements again, after the server has dropped them. */
+export function forgetPreparedStatements(client: Client): void {
+  internals(client).connection.parsedStatements = {};
+}
+
+/** pg's own reading of these settings. */
+export function parametersOf(client: Client): ClientConfig {
+  const { connectionParameters } = internals(client);
+  return { ...connectionParameters, password: connectionParameters.password };
+}
+
+/**
+ * Call this just before pg fails its queries for a broken connection. Replies that were still on
+ * their way would reach a query that is gone, and older pg and pg-copy-streams then throw from the
+ * socket's listeners, which ends the process.
+ */
+export function stopReading(client: Client, cause: Error): void {
+  const fields = internals(client);
+  const { connection } = fields;
+  for (const name of connection.eventNames()) {
+    if (name !== 'error' && name !== 'end') connection.removeAllListeners(name);
+  }
+  // COPY reads and writes the socket itself.
+  connection.stream.removeAllListeners('readable').removeAllListeners('drain').resume();
+
+  for (const query of [activeQuery(client), ...(fields._queryQueue ?? fields.queryQueue ?? [])]) {
+    // Whoever abandoned a stream may not be listening to it.
+    if (query instanceof EventEmitter) query.on('error', () => {});
+    const isCopy = typeof query?.text === 'string' && query instanceof Stream;
+    if (isCopy) (query as Stream as Readable).destroy(cause);
+  }
+}
+
+/**
+ * Turns a new client into a request to cancel the query of `target`. The request takes the place
+ * of the startup message, so it needs no login and no free session.
+ */
+export function makeCancelRequest(
+  messenger: Client,
+  target: Client,
+  address: ServerAddress | undefined,
+  onSent: () => void,
+): void {
+  const { processID, secretKey } = internals(target);
+  const { connection } = internals(messenger);
+  connection.startup = () => {
+    connection.cancel(processID, secretKey);
+    onSent();
+  };
+  if (!address) return;
+  // Below pg, so that TLS still checks the certificate against the host's name.
+  const socket = connection.stream as Socket;
+  const connect = socket.connect.bind(socket);
+  socket.connect = () => connect(address);
 }

@@ -5,36 +5,70 @@ import type {
 } from '../../core/interfaces/pooled-object-factory.interface.js';
 import { abortable } from '../common/abortable.js';
 import { closed, closeInTime } from '../sql/close-in-time.js';
-import { scrubCredentials } from '../sql/driver-config.js';
+import { scrubCredentials } from '../sql/connection-url.js';
+import type { FailoverWatch } from '../sql/failover-watch.js';
 import { interruptedError } from '../sql/interrupted-error.js';
-import { internals, transactionStatus } from './client-internals.js';
+import { addressOf, type ServerAddress } from '../sql/server-address.js';
+import { toClientConfig } from './client-config.js';
+import { ClientHealth } from './client-health.js';
+import {
+  internals,
+  makeCancelRequest,
+  stopReading,
+  transactionStatus,
+} from './client-internals.js';
 import { pgDriver } from './pg-driver.js';
 
 const CANCEL_AGAIN_MILLIS = 250;
 
-/** Makes an unconnected client with the same settings as the one it is filed under. */
-const twins = new WeakMap<Client, () => Client>();
+interface OpenClient {
+  config: ClientConfig;
+  address: ServerAddress | undefined;
+  health: ClientHealth;
+}
+
+const opened = new WeakMap<Client, OpenClient>();
+
+const newClient = (config: ClientConfig) => new (pgDriver.load().Client)(config);
+
+export function healthOf(client: Client): ClientHealth {
+  return opened.get(client)!.health;
+}
 
 export async function openClient(
-  config: ClientConfig,
-  { signal, invalidate }: CreateContext,
+  given: ClientConfig,
+  context: CreateContext,
+  failover: FailoverWatch,
 ): Promise<Client> {
-  const pg = pgDriver.load();
+  const { signal, invalidate } = context;
+  pgDriver.load();
   signal.throwIfAborted();
 
   let client: Client | undefined;
   try {
-    client = new pg.Client(config);
+    const config = toClientConfig(given, newClient);
+    client = newClient(config);
     transactionStatus(client);
+    const health = new ClientHealth(client, context, failover);
     // pg can emit several errors for one death, so the listener stays for good.
     client.on('error', invalidate).on('end', invalidate);
     await abortable(signal, client.connect(), () => {});
-    twins.set(client, () => new pg.Client(config));
+
+    guardAgainstLateReplies(client);
+    // A stream of the app's own may be a tunnel, whose far end is not the server.
+    const address = config.stream ? undefined : addressOf(client.connection.stream);
+    opened.set(client, { config, address, health });
+    await abortable(signal, health.checkNew(), () => {});
     return client;
   } catch (error) {
     client?.connection.stream.destroy();
-    throw scrubCredentials(error, config.connectionString, [config.password, client?.password]);
+    throw scrubCredentials(error, given.connectionString, [given.password, client?.password]);
   }
+}
+
+function guardAgainstLateReplies(client: Client): void {
+  const stop = (cause = new Error('Connection terminated')) => stopReading(client, cause);
+  client.connection.prependListener('error', stop).prependListener('end', stop);
 }
 
 /** Settles once the server has let go of the session, or the socket has been cut. */
@@ -73,19 +107,12 @@ async function closesSoon({ connection }: Client): Promise<boolean> {
   return connection.stream.destroyed;
 }
 
-/**
- * A cancel request takes the place of the startup message on a socket of its own, so it needs no
- * login and no free session. Sending it through a client gives it the same route and TLS settings.
- */
+/** Sending the request through a client gives it the same route and TLS settings. */
 async function cancel(client: Client, signal: AbortSignal): Promise<void> {
-  const { processID, secretKey } = internals(client);
-  const messenger = twins.get(client)!().on('error', () => {});
-  const { connection } = internals(messenger);
+  const { config, address } = opened.get(client)!;
+  const messenger = newClient(config).on('error', () => {});
   let sent = false;
-  connection.startup = () => {
-    connection.cancel(processID, secretKey);
-    sent = true;
-  };
+  makeCancelRequest(messenger, client, address, () => (sent = true));
 
   try {
     await abortable(signal, messenger.connect(), () => {});
@@ -93,6 +120,6 @@ async function cancel(client: Client, signal: AbortSignal): Promise<void> {
     // The server's only answer is to hang up, which the client takes for a failure.
     if (!sent) throw new Error('Could not reach PostgreSQL to cancel a running query.', { cause });
   } finally {
-    connection.stream.destroy();
+    messenger.connection.stream.destroy();
   }
 }

@@ -1,12 +1,15 @@
-import type { Client, ClientConfig } from 'pg';
+import type { Client, ClientConfig, Submittable } from 'pg';
+import { callback, string } from '../../core/config/value-types.js';
 import type {
   KeyedPooledObjectFactory,
   PooledObjectFactory,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
-import { checkOptions, SQL_OPTIONS } from '../sql/check-options.js';
+import { readSqlOptions } from '../sql/read-sql-options.js';
 import type { ConfigByKey, SqlFactoryOptions } from '../sql/sql-factory-options.interface.js';
 import { sqlFactory } from '../sql/sql.factory.js';
-import { closeClient, openClient } from './client-lifecycle.js';
+import { POSTGRES_FORMAT } from './client-config.js';
+import { closeClient, healthOf, openClient } from './client-lifecycle.js';
+import { pgDriver } from './pg-driver.js';
 import { postgresDialect } from './postgres.dialect.js';
 import { resetClient } from './reset-client.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
@@ -30,27 +33,36 @@ export function postgresFactory(
 ): KeyedPooledObjectFactory<Client>;
 export function postgresFactory(
   source: ClientConfig | string | ConfigByKey<ClientConfig>,
-  options: PostgresFactoryOptions = {},
+  options?: PostgresFactoryOptions,
 ): PooledObjectFactory<Client> | KeyedPooledObjectFactory<Client> {
-  const { validationQuery, resetQuery, session, sessionScope } = checkOptions(
+  pgDriver.checkVersion();
+  if (process.env.NODE_PG_FORCE_NATIVE) {
+    throw new Error(
+      'postgresFactory does not work with pg-native, whose queries it cannot stop. Unset NODE_PG_FORCE_NATIVE.',
+    );
+  }
+  const { validationQuery, resetQuery, session, sessionScope } = readSqlOptions(
     'postgresFactory',
     options,
-    { ...SQL_OPTIONS, session: 'function', sessionScope: 'string' },
+    { session: callback, sessionScope: string },
   );
   const factory = sqlFactory<ClientConfig, Client>(source, {
-    format: {
-      factoryName: 'postgresFactory',
-      urlOption: 'connectionString',
-      // pg also takes the directory of a Unix socket.
-      urlPattern: /^([\w+]+:\/|\/)/,
-      urlExample: 'postgres://user@host:5432/database',
-    },
+    format: POSTGRES_FORMAT,
     dialect: postgresDialect,
     connect: openClient,
     destroy: closeClient,
-    validate: (client) => client.query(validationQuery || 'SELECT 1').then(() => true),
+    validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
     passivate: (client) => resetClient(client, resetQuery),
+    lastActiveAt: (client) => healthOf(client).lastActiveAt,
     closeMethods: ['end'],
+    promiseMethods: answersOnce,
+    callbackMethods: answersOnce,
   });
   return withSessions(factory, { session, sessionScope });
+}
+
+/** Given a cursor or a stream, `query` returns that, and may never call back. */
+function answersOnce(name: PropertyKey, [query]: readonly unknown[]): boolean {
+  if (name === 'query') return typeof (query as Partial<Submittable> | null)?.submit !== 'function';
+  return name === 'end' || name === 'connect';
 }

@@ -1,44 +1,165 @@
-import { scrubSecrets } from '../common/scrub-secrets.js';
+import { count, flag, isUnset, record } from '../../core/config/value-types.js';
+import { settingsInUrl } from './connection-url.js';
 
-export interface ConfigFormat<Config> {
+type Settings = Record<string, unknown>;
+
+/** How one driver spells its settings. */
+export interface ConfigFormat {
   factoryName: string;
   /** The driver's name for the connection string. */
-  urlOption: keyof Config;
+  urlOption: string;
   urlPattern: RegExp;
   urlExample: string;
+  /** The settings, besides the URL, that say where the server is. */
+  addresses: readonly string[];
+  /** Those for which the driver has a default that leads to other data. */
+  defaulted: readonly string[];
+  /** The variables from which the driver takes a server when it is given none. */
+  variables: readonly string[];
+  /** The booleans, for which the driver would take the text `'false'` as true. */
+  flags: readonly string[];
+  /** Those that may override the URL's own. Any other must agree with it. */
+  overrides(name: string, value: unknown): boolean;
 }
+
+/** What other libraries call the drivers' settings. The drivers would ignore these. */
+const OTHER_NAMES = {
+  hostname: 'host',
+  server: 'host',
+  username: 'user',
+  pass: 'password',
+  db: 'database',
+  dbname: 'database',
+  dbName: 'database',
+};
+const URL_NAMES = ['url', 'uri', 'connectionString', 'connectionUri', 'clientUrl'];
+const NAMES = ['host', 'socketPath', 'user', 'database'];
+const PORT = count(0);
 
 /**
  * Checks what the drivers would misread. Both take missing settings to mean the local default
- * server, which for an unknown tenant is someone else's data. No message repeats the value,
- * since a malformed URL cannot be searched for its password.
+ * server, which for an unknown tenant is someone else's data. No message repeats a value, since a
+ * malformed URL cannot be searched for its password.
  */
-export function toDriverConfig<Config extends object>(
-  source: Config | string | undefined,
-  { factoryName, urlOption, urlPattern, urlExample }: ConfigFormat<Config>,
-  origin: string,
-): Config {
-  const refuse = (what: string) =>
-    new TypeError(
+export function toDriverConfig(source: unknown, format: ConfigFormat, key?: string): Settings {
+  const { factoryName, urlOption, urlExample } = format;
+  const origin = key === undefined ? 'was given' : `got, for the key ${JSON.stringify(key)},`;
+  const refuse = (what: string): never => {
+    throw new TypeError(
       `${factoryName} ${origin} ${what}. It needs the driver's settings or a URL such as ${urlExample}`,
     );
-  const clean = (url: unknown) => {
-    const text = String(url).trim();
-    if (text === '') throw refuse('an empty connection string');
-    if (!urlPattern.test(text)) throw refuse('a connection string that is not a URL');
-    return { [urlOption]: text } as Config;
   };
 
-  if (typeof source === 'string' || source instanceof URL) return clean(source);
-  if (typeof source !== 'object' || source === null) throw refuse('no connection settings');
-  if ('then' in source) throw refuse('a promise that nobody awaited');
-  return source[urlOption] ? { ...source, ...clean(source[urlOption]) } : source;
+  const isUrl = typeof source === 'string' || source instanceof URL;
+  if (!isUrl && (typeof source !== 'object' || !source)) refuse('no connection settings');
+  if (!isUrl && 'then' in (source as object)) refuse('a promise that nobody awaited');
+  if (!isUrl && !record.parse(source)) refuse('no connection settings');
+  const given = isUrl ? { [urlOption]: source } : copyOf(source as object);
+
+  const settings = readValues(given, format, refuse);
+  const url = settings[urlOption] as string | undefined;
+  const inUrl = url === undefined ? {} : settingsInUrl(url);
+  if (!inUrl) return settings;
+
+  checkAgainstUrl(settings, inUrl, format, refuse);
+  checkDestination(given, { ...inUrl, ...settings }, format, key !== undefined, refuse);
+  return settings;
 }
 
-/** Masks the passwords, and the URL's own, in an error from connecting. */
-export function scrubCredentials<T>(error: T, url: string | undefined, passwords: unknown[]): T {
-  // Read by hand and greedily, because the URL parser may be what failed.
-  const inUserInfo = url?.match(/\/\/[^:]*:(.*)@/s)?.[1];
-  const inQuery = Array.from(url?.matchAll(/[?&]password\d?=([^&]*)/g) ?? [], (match) => match[1]);
-  return scrubSecrets(error, [...passwords, inUserInfo, ...inQuery]);
+/** With what a class inherits, and what pg's pool hides from enumeration. */
+function copyOf(source: object): Settings {
+  const copy: Settings = { ...source };
+  for (const name of [...NAMES, ...URL_NAMES, 'port', 'password', 'ssl']) {
+    if (name in source) copy[name] = (source as Settings)[name];
+  }
+  return copy;
+}
+
+/** Env files hand over their padding and, in some loaders, their quotes. */
+function unquote(text: string): string {
+  return text.trim().replace(/^(["'])(.*)\1$/s, '$2');
+}
+
+/** The settings that have a value, each in the form that the driver expects. */
+function readValues(given: Settings, format: ConfigFormat, refuse: (what: string) => never) {
+  const { urlOption } = format;
+  const settings: Settings = {};
+  for (const [name, value] of Object.entries(given)) {
+    if (name === 'password' ? (value ?? '') === '' : isUnset(value)) continue;
+    if (name === urlOption) {
+      settings[name] = unquote(String(value));
+      if (!format.urlPattern.test(settings[name] as string)) {
+        refuse('a connection string that is not a URL');
+      }
+    } else if (name === 'port') {
+      const port = PORT.parse(value) ?? NaN;
+      settings.port = port <= 65_535 ? port : refuse('a port that is not a number up to 65535');
+    } else if (name === 'password') {
+      const isValid = typeof value === 'string' || typeof value === 'function';
+      settings.password = isValid
+        ? value
+        : refuse('a password that is neither text nor a function');
+    } else if (NAMES.includes(name)) {
+      settings[name] =
+        typeof value === 'string' ? unquote(value) : refuse(`a ${name} that is not text`);
+    } else {
+      settings[name] = format.flags.includes(name) ? (flag.parse(value) ?? value) : value;
+    }
+  }
+  if ((settings.host as string | undefined)?.includes('://')) {
+    refuse(`a URL as its host, which belongs in ${urlOption}`);
+  }
+  return settings;
+}
+
+function checkAgainstUrl(
+  settings: Settings,
+  inUrl: Record<string, string>,
+  { urlOption, overrides, flags }: ConfigFormat,
+  refuse: (what: string) => never,
+): void {
+  for (const [name, text] of Object.entries(inUrl)) {
+    if (!Object.hasOwn(settings, name) || overrides(name, settings[name])) continue;
+    const fromUrl = flags.includes(name) ? (flag.parse(text) ?? text) : text;
+    if (String(settings[name]) !== String(fromUrl)) {
+      refuse(`one ${name} in its URL and another beside it`);
+    }
+  }
+
+  const aliases = [
+    ...Object.entries(OTHER_NAMES),
+    ...URL_NAMES.map((name) => [name, urlOption] as const),
+  ];
+  for (const [alias, name] of aliases) {
+    if (alias in settings && !(name in settings) && !(name in inUrl)) {
+      refuse(`a setting named ${alias}, which the driver calls ${name}`);
+    }
+  }
+}
+
+/** A setting that is there but has no value is nearly always an unset variable. */
+function checkDestination(
+  given: Settings,
+  known: Settings,
+  { urlOption, addresses, defaulted, variables }: ConfigFormat,
+  isKeyed: boolean,
+  refuse: (what: string) => never,
+): void {
+  const has = (name: string) => name in known;
+  const isBlank = (name: string) => name in given && !has(name);
+
+  if (!has(urlOption) && !addresses.some(has) && URL_NAMES.some(isBlank)) {
+    refuse('an empty connection string');
+  }
+  const blank = [
+    ...(addresses.some(has) ? [] : addresses),
+    ...defaulted,
+    ...(isKeyed ? ['user', 'port'] : []),
+  ].find(isBlank);
+  if (blank) refuse(`an empty ${blank}, for which the driver would use its default`);
+
+  const isNamed = [...addresses, 'port', 'user', 'database', 'options'].some(has);
+  if (!isNamed && (isKeyed || !variables.some((name) => process.env[name]))) {
+    refuse('settings that name no server, user or database');
+  }
 }

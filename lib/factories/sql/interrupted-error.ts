@@ -1,7 +1,7 @@
 import type { DestroyReason } from '../../core/interfaces/pooled-object-factory.interface.js';
 
 const EXPLANATIONS: Partial<Record<DestroyReason, string>> = {
-  abandoned: ', because its lease outlived removeAbandonedTimeout',
+  abandoned: ', because its lease was revoked or outlived removeAbandonedTimeout',
   closed: ', because the pool is closing',
 };
 

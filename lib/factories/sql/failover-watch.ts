@@ -1,0 +1,56 @@
+import type { CreateContext } from '../../core/interfaces/pooled-object-factory.interface.js';
+
+const FIRST_PAUSE_MILLIS = 2000;
+const LONGEST_PAUSE_MILLIS = 30_000;
+
+/** The last time that a key's connections were all retired for being read-only. */
+interface Renewal {
+  readonly at: number;
+  /** How long to leave its replacements alone. It is 0 once one of them could write. */
+  pauseMillis: number;
+}
+
+export type Renewals = Map<string | undefined, Renewal>;
+
+/**
+ * Decides what one connection's read-only error means. A demoted primary and a replica look alike
+ * until new connections have been tried. So the first error retires them all, and while the new
+ * ones are read-only too, that is repeated only after a growing pause.
+ */
+export class FailoverWatch {
+  private readonly openedAt = performance.now();
+
+  constructor(
+    private readonly renewals: Renewals,
+    private readonly context: CreateContext & { key?: string },
+  ) {}
+
+  /** Whether it matters if this new connection can write. If so, the factory asks the server. */
+  get isInDoubt(): boolean {
+    return Boolean(this.renewals.get(this.context.key)?.pauseMillis);
+  }
+
+  sawWritable(): void {
+    const renewal = this.renewals.get(this.context.key);
+    if (renewal && renewal.at <= this.openedAt) renewal.pauseMillis = 0;
+  }
+
+  sawReadOnly(): void {
+    const { renewals, context } = this;
+    const now = performance.now();
+    const last = renewals.get(context.key);
+    // One that was lent at the last renewal says nothing about its replacements.
+    if (last && last.at > this.openedAt) return context.retire('object');
+    if (last && now < last.at + last.pauseMillis) return;
+
+    const longer = Math.min(2 * (last?.pauseMillis ?? 0), LONGEST_PAUSE_MILLIS);
+    renewals.delete(context.key);
+    renewals.set(context.key, { at: now, pauseMillis: longer || FIRST_PAUSE_MILLIS });
+    // Oldest first. Keys can come from requests, so they are not kept for ever.
+    for (const [key, { at }] of renewals) {
+      if (now < at + 10 * LONGEST_PAUSE_MILLIS) break;
+      renewals.delete(key);
+    }
+    context.retire('all');
+  }
+}
