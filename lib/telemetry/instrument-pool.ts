@@ -2,16 +2,17 @@ import type { Meter } from '@opentelemetry/api';
 import type { BaseGenericObjectPool } from '../core/index.js';
 import { describeValue } from '../core/utils/text.js';
 import type { AnyPool } from '../scope/pool-locator.js';
+import { conventionalGauges, ownGauges } from './gauges.js';
 import { loadApi } from './load-api.js';
 import { DATABASE_NAMING, type Naming, OWN_NAMING } from './naming.js';
 import { PoolGauges } from './pool-gauges.js';
-import { countFailures, recordTimes } from './record-events.js';
+import { countFailures, countRejections, recordTimes } from './record-events.js';
 import { traceWaits } from './trace-waits.js';
 
 const SCOPE = 'nestjs-pool';
 
 const instrumented = new WeakSet<AnyPool>();
-const gaugesByMeter = new WeakMap<Meter, Map<Naming, PoolGauges>>();
+const gaugesByMeter = new WeakMap<Meter, Map<Naming | 'own', PoolGauges>>();
 
 /**
  * Reports a pool to the global OpenTelemetry providers until it closes. Start the SDK first.
@@ -34,13 +35,17 @@ export async function instrumentPool<T extends object>(
   if (meter === api.createNoopMeter()) return;
   const naming = pool.internals.factory.database ? DATABASE_NAMING : OWN_NAMING;
   gaugesFor(meter, naming).add(pool);
+  gaugesFor(meter, 'own').add(pool);
   recordTimes(pool, meter, naming);
   countFailures(pool, meter, naming);
+  countRejections(pool, meter);
 }
 
-function gaugesFor(meter: Meter, naming: Naming): PoolGauges {
-  const byNaming = gaugesByMeter.get(meter) ?? new Map<Naming, PoolGauges>();
-  const gauges = byNaming.get(naming) ?? new PoolGauges(meter, naming);
-  gaugesByMeter.set(meter, byNaming.set(naming, gauges));
+function gaugesFor(meter: Meter, kind: Naming | 'own'): PoolGauges {
+  const byKind = gaugesByMeter.get(meter) ?? new Map<Naming | 'own', PoolGauges>();
+  const gauges =
+    byKind.get(kind) ??
+    new PoolGauges(meter, kind === 'own' ? ownGauges(meter) : conventionalGauges(meter, kind));
+  gaugesByMeter.set(meter, byKind.set(kind, gauges));
   return gauges;
 }

@@ -1,77 +1,66 @@
-import type { BatchObservableResult, Meter, Observable } from '@opentelemetry/api';
-import type { ResolvedPoolConfig } from '../core/index.js';
+import type { Attributes, BatchObservableResult, Meter } from '@opentelemetry/api';
+import type { PoolStats } from '../core/index.js';
 import type { AnyPool } from '../scope/pool-locator.js';
-import type { Naming } from './naming.js';
+import type { Gauge } from './gauges.js';
 
-interface Gauge {
-  instrument: Observable;
-  state?: 'idle' | 'used';
-  /** Negative for a limit that is not set. */
-  read(pool: AnyPool): number;
+interface Reading {
+  pool: AnyPool;
+  stats: PoolStats;
+  isFinished: boolean;
 }
 
-const stats = (pool: AnyPool) => pool.internals.stats();
-
-/** A keyed pool has no `maxIdle` or `minIdle`, as its idle limits are for each key. */
-const limit = (option: 'maxTotal' | 'maxIdle' | 'minIdle') => (pool: AnyPool) =>
-  (pool.config as Partial<ResolvedPoolConfig>)[option] ?? -1;
-
-const isFinished = (pool: AnyPool) => pool.internals.isClosed && stats(pool).numActive === 0;
-
-/** Reads the state of every pool of one kind at each collection. A tally of events could drift. */
+/** Reads the state of its pools at each collection. A tally of events could drift. */
 export class PoolGauges {
-  private readonly pools = new Set<AnyPool>();
-  private readonly gauges: Gauge[];
+  /** Each pool, with the gauges that it has had a value for. */
+  private readonly pools = new Map<AnyPool, Set<Gauge>>();
 
   constructor(
     meter: Meter,
-    private readonly naming: Naming,
+    private readonly gauges: Gauge[],
   ) {
-    const { prefix, noun } = naming;
-    const create = (name: string, description: string, unit = `{${noun}}`) =>
-      meter.createObservableUpDownCounter(`${prefix}.${name}`, { description, unit });
-    const count = create('count', `The number of ${noun}s, by state.`);
-    this.gauges = [
-      { instrument: count, state: 'idle', read: (pool) => stats(pool).numIdle },
-      { instrument: count, state: 'used', read: (pool) => stats(pool).numActive },
-      { instrument: create('limit', `The most ${noun}s allowed.`), read: limit('maxTotal') },
-      { instrument: create('idle.max', `The most idle ${noun}s kept.`), read: limit('maxIdle') },
-      { instrument: create('idle.min', `The fewest idle ${noun}s kept.`), read: limit('minIdle') },
-      {
-        instrument: create('pending_requests', 'The borrowers waiting now.', '{request}'),
-        read: (pool) => stats(pool).numWaiters,
-      },
-    ];
     meter.addBatchObservableCallback(
       (result) => this.collect(result),
-      this.gauges.map(({ instrument }) => instrument),
+      gauges.map(({ instrument }) => instrument),
     );
   }
 
   add(pool: AnyPool): void {
-    this.pools.add(pool);
+    this.pools.set(pool, new Set());
   }
 
   private collect(result: BatchObservableResult): void {
-    const { prefix, poolAttribute } = this.naming;
+    const readings = [...this.pools.keys()].map((pool): Reading => {
+      const stats = pool.internals.stats();
+      return { pool, stats, isFinished: pool.internals.isClosed && stats.numActive === 0 };
+    });
     for (const gauge of this.gauges) {
-      const state = gauge.state && { [`${prefix}.state`]: gauge.state };
-      for (const [name, total] of this.totalsByName(gauge)) {
-        result.observe(gauge.instrument, total, { [poolAttribute]: name, ...state });
+      for (const { value, attributes } of this.seriesOf(gauge, readings)) {
+        result.observe(gauge.instrument, value, attributes);
       }
     }
-    for (const pool of this.pools) if (isFinished(pool)) this.pools.delete(pool);
+    for (const { pool, isFinished } of readings) if (isFinished) this.pools.delete(pool);
   }
 
-  /** Pools that share a name add up, as their counters do. */
-  private totalsByName(gauge: Gauge): Map<string, number> {
-    const totals = new Map<string, number>();
-    for (const pool of this.pools) {
-      const value = gauge.read(pool);
-      if (value < 0) continue;
-      // The SDK repeats a series' last value for ever, so a closed pool signs off with zeros.
-      totals.set(pool.name, (totals.get(pool.name) ?? 0) + (isFinished(pool) ? 0 : value));
+  /**
+   * The SDK can repeat a series' last value for ever. So a closed pool signs off with zeros, and a
+   * limit that `reconfigure()` has lifted goes on as -1.
+   */
+  private seriesOf(gauge: Gauge, readings: Reading[]) {
+    const series = new Map<string, { value: number; attributes: Attributes }>();
+    for (const { pool, stats, isFinished } of readings) {
+      const reported = this.pools.get(pool)!;
+      const read = gauge.read(stats, pool);
+      if (read < 0 && !reported.has(gauge)) continue;
+      reported.add(gauge);
+
+      const attributes = gauge.attributes(pool, stats);
+      const id = JSON.stringify(attributes);
+      const own = isFinished ? 0 : read;
+      const other = series.get(id)?.value;
+      const value =
+        other === undefined ? own : Math.min(own, other) < 0 ? -1 : gauge.combine(own, other);
+      series.set(id, { value, attributes });
     }
-    return totals;
+    return series.values();
   }
 }

@@ -1,9 +1,19 @@
 import type { Meter } from '@opentelemetry/api';
+import type { PoolErrorCode } from '../core/index.js';
 import type { AnyPool } from '../scope/pool-locator.js';
 import { type Naming, OWN_NAMING } from './naming.js';
 
 /** The conventions advise none for pools. These are those of `db.client.operation.duration`, and 30. */
 const BUCKET_SECONDS = [0.001, 0.005, 0.01, 0.05, 0.1, 0.5, 1, 5, 10, 30];
+
+/** The codes of borrows that are refused without timing out. */
+const REJECTION_CODES: PoolErrorCode[] = [
+  'POOL_EXHAUSTED',
+  'POOL_QUEUE_FULL',
+  'POOL_OVERLOADED',
+  'POOL_CREATE_FAILED',
+  'POOL_CLOSED',
+];
 
 export function recordTimes(pool: AnyPool, meter: Meter, naming: Naming): void {
   const attributes = { [naming.poolAttribute]: pool.name };
@@ -45,4 +55,17 @@ export function countFailures(pool: AnyPool, meter: Meter, naming: Naming): void
     .on('timeout', () => timedOut(1))
     .on('abandoned', () => abandoned(1))
     .on('factoryError', ({ hook }) => hook === 'create' && failed(1));
+}
+
+export function countRejections(pool: AnyPool, meter: Meter): void {
+  const instrument = meter.createCounter(`${OWN_NAMING.prefix}.rejections`, {
+    description: 'Borrows that were refused without timing out.',
+    unit: '{rejection}',
+  });
+  const add = (count: number, code: PoolErrorCode) =>
+    instrument.add(count, { [OWN_NAMING.poolAttribute]: pool.name, 'error.type': code });
+
+  const soFar = pool.internals.stats().rejectedCountByCode;
+  for (const code of REJECTION_CODES) add(soFar[code] ?? 0, code);
+  pool.on('reject', ({ error }) => add(1, error.code));
 }

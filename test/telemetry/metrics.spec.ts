@@ -11,10 +11,20 @@ const create = () => ({});
 afterEach(() => void jest.useRealTimers());
 
 describe('the names of metrics', () => {
+  const otherKind = ([{ value }]: any[]) => (typeof value === 'number' ? 'gauge' : 'histogram');
+  const ownGauges = [
+    'nestjs_pool.recent.wait_time gauge s nestjs_pool.name nestjs_pool.percentile',
+    'nestjs_pool.recent.use_time gauge s nestjs_pool.name nestjs_pool.percentile',
+    'nestjs_pool.recent.peak gauge {object} nestjs_pool.name',
+    'nestjs_pool.oldest_waiter.age gauge s nestjs_pool.name',
+    'nestjs_pool.oldest_lease.age gauge s nestjs_pool.name',
+    'nestjs_pool.paused gauge  nestjs_pool.name',
+  ];
+
   async function describeMetrics(factory: object) {
     await (await poolOf({}, factory)).use(() => {});
     return (await collect()).map(({ descriptor, dataPoints, ...rest }: any) => {
-      const kind = { true: 'counter', false: 'updown' }[rest.isMonotonic] ?? 'histogram';
+      const kind = { true: 'counter', false: 'updown' }[rest.isMonotonic] ?? otherKind(dataPoints);
       const attributes = Object.keys(dataPoints[0].attributes).join(' ');
       return `${descriptor.name} ${kind} ${descriptor.unit} ${attributes}`;
     });
@@ -28,12 +38,14 @@ describe('the names of metrics', () => {
       `db.client.connection.idle.max updown {connection} ${pool}`,
       `db.client.connection.idle.min updown {connection} ${pool}`,
       `db.client.connection.pending_requests updown {request} ${pool}`,
+      ...ownGauges,
       `db.client.connection.create_time histogram s ${pool}`,
       `db.client.connection.wait_time histogram s ${pool}`,
       `db.client.connection.use_time histogram s ${pool}`,
       `db.client.connection.timeouts counter {timeout} ${pool}`,
       'nestjs_pool.object.abandoned counter {object} nestjs_pool.name',
       'nestjs_pool.object.create_failures counter {failure} nestjs_pool.name',
+      'nestjs_pool.object.rejections counter {rejection} nestjs_pool.name error.type',
     ]);
   });
 
@@ -44,12 +56,14 @@ describe('the names of metrics', () => {
       'nestjs_pool.object.idle.max updown {object} nestjs_pool.name',
       'nestjs_pool.object.idle.min updown {object} nestjs_pool.name',
       'nestjs_pool.object.pending_requests updown {request} nestjs_pool.name',
+      ...ownGauges,
       'nestjs_pool.object.create_time histogram s nestjs_pool.name',
       'nestjs_pool.object.wait_time histogram s nestjs_pool.name',
       'nestjs_pool.object.use_time histogram s nestjs_pool.name',
       'nestjs_pool.object.timeouts counter {timeout} nestjs_pool.name',
       'nestjs_pool.object.abandoned counter {object} nestjs_pool.name',
       'nestjs_pool.object.create_failures counter {failure} nestjs_pool.name',
+      'nestjs_pool.object.rejections counter {rejection} nestjs_pool.name error.type',
     ]);
   });
 
