@@ -12,6 +12,7 @@ import type { CallHandler, ExecutionContext, NestInterceptor, Type } from '@nest
 import { REQUEST } from '@nestjs/core';
 import { createPool } from 'generic-pool';
 import { Pooled, PoolModule, UsePooled } from 'nestjs-pool';
+import { PoolAdminModule } from 'nestjs-pool/admin';
 import { finalize } from 'rxjs';
 
 interface Resource {
@@ -117,6 +118,15 @@ export const apps = {
 
     const pools = [{ factory, config: { maxTotal: max } }];
     @Module({ imports: [PoolModule.forRoot({ pools })], controllers: [Routes] })
+    class AppModule {}
+    return AppModule;
+  },
+
+  /** With nobody watching the page. */
+  '@UsePooled, admin page'(): Type {
+    const admin = PoolAdminModule.register({ path: 'pools', guards: [] });
+
+    @Module({ imports: [apps['@UsePooled'](), admin] })
     class AppModule {}
     return AppModule;
   },

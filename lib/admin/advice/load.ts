@@ -49,10 +49,12 @@ export class Load {
     return this.fixedCallers ?? sizeFor(this.arrivalsPerMilli * this.meanHoldMillis);
   }
 
-  /** The mean rate, or that of the busiest few seconds if chance cannot explain them. */
+  /** The mean rate, or that of a rush: a long queue, or a few seconds that chance cannot explain. */
   private get arrivalsPerMilli(): number {
     const meanRate = this.sum('arrived') / this.sum('elapsedMillis');
-    let rate = meanRate;
+    const rush = new Load(this.samples.filter(({ waiting, limit }) => waiting >= limit));
+    const rushRate = rush.samples.length >= 5 ? rush.sum('arrived') / rush.sum('elapsedMillis') : 0;
+    let rate = Math.max(meanRate, rushRate);
     for (let end = BURST_SAMPLES; end <= this.samples.length; end++) {
       const burst = new Load(this.samples.slice(end - BURST_SAMPLES, end));
       const [arrived, millis] = [burst.sum('arrived'), burst.sum('elapsedMillis')];

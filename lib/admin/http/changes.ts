@@ -1,7 +1,7 @@
 import { BadRequestException, GoneException } from '@nestjs/common';
-import { PoolConfigError } from '../../core/index.js';
+import { type GenericObjectPool, PoolConfigError } from '../../core/index.js';
 import { describeValue } from '../../core/utils/text.js';
-import type { Holder, WatchedPool } from '../watch/watched-pool.js';
+import type { AnyPool } from '../../scope/pool-locator.js';
 import { duration, nameHolder } from '../wording.js';
 
 const RESIZABLE = ['maxTotal', 'maxTotalPerKey', 'minIdle'];
@@ -12,7 +12,7 @@ export interface Change {
   holder?: string | undefined;
 }
 
-function resize(pool: WatchedPool, query: URLSearchParams): Change {
+function resize(pool: AnyPool, query: URLSearchParams): Change {
   const names = RESIZABLE.filter((name) => query.get(name)?.trim());
   if (names.length === 0) throw new BadRequestException(`Give one of ${RESIZABLE.join(', ')}.`);
   const before = pool.config as Record<string, number>;
@@ -27,15 +27,15 @@ function resize(pool: WatchedPool, query: URLSearchParams): Change {
   return { text: `was resized (${steps.join(', ')})` };
 }
 
-function clear(pool: WatchedPool, query: URLSearchParams): Change {
+function clear(pool: AnyPool, query: URLSearchParams): Change {
   const lent = query.get('lent') === 'true';
   // The objects leave the pool at once. Closing them can take long, and the pool logs what fails.
-  void pool.clear({ lent });
+  void (pool as GenericObjectPool<object>).clear({ lent });
   return { text: `was cleared of its ${lent ? 'idle and lent' : 'idle'} objects` };
 }
 
-function revoke(pool: WatchedPool, query: URLSearchParams): Change {
-  const lease = (pool.holders() as Holder[]).find(({ id }) => String(id) === query.get('lease'));
+function revoke(pool: AnyPool, query: URLSearchParams): Change {
+  const lease = pool.holders().find(({ id }) => String(id) === query.get('lease'));
   if (!lease) throw new GoneException('That lease has already ended.');
   void pool.revoke(lease.id);
   const { holder, heldMillis } = lease;
@@ -45,7 +45,7 @@ function revoke(pool: WatchedPool, query: URLSearchParams): Change {
   };
 }
 
-export function applyChange(pool: WatchedPool, query: URLSearchParams): Change {
+export function applyChange(pool: AnyPool, query: URLSearchParams): Change {
   if (pool.internals.isClosed) throw new GoneException('The pool is closed.');
   const action = query.get('action');
   switch (action) {

@@ -1,6 +1,7 @@
 import { confirmChange } from './changes.js';
 import { h, render } from './dom.js';
 import { Feed, STALE_MILLIS } from './feed.js';
+import { overview } from './overview.js';
 import { poolCard } from './pool-card.js';
 import { duration, replicaName } from './text.js';
 import { severityOf, troubleList } from './trouble.js';
@@ -61,7 +62,11 @@ function draw() {
         h('b', null, problem ?? 'This replica has not answered lately.'),
         state && ` The figures below are ${duration(lateMillis)} old.`,
       ),
-    state && [troubleList(state.pools), state.pools.map(card)],
+    state && [
+      troubleList(state.pools),
+      state.pools.length > 1 && overview(state.pools),
+      state.pools.map(card),
+    ],
   );
 }
 

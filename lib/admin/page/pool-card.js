@@ -16,8 +16,8 @@ function figure(name, value, aside, about) {
   );
 }
 
-function percentiles(name, { p50, p95, p99 }, verb) {
-  const about = `95% of recent borrows ${verb} up to this. Median ${duration(p50)}, 99% ${duration(p99)}.`;
+function percentiles(name, { p50, p95, p99 }, noun) {
+  const about = `95% of recent ${noun} were no longer. Median ${duration(p50)}, p99 ${duration(p99)}.`;
   return figure(name, duration(p95), '', about);
 }
 
@@ -45,16 +45,16 @@ function figures({ stats, limits: { maxTotal } }) {
       'Borrows',
       number(Number(rate.toFixed(rate < 10 ? 1 : 0))),
       'a second',
-      `Served in the last ${Math.round(seconds)} s, which is what “recent” covers.`,
+      `Borrows served in the last ${Math.round(seconds)} seconds.`,
     ),
-    percentiles('Wait', recent.waitMillis, 'waited'),
-    percentiles('Hold', recent.holdMillis, 'held'),
+    percentiles('Wait', recent.waitMillis, 'waits'),
+    percentiles('Hold', recent.holdMillis, 'holds'),
   );
 }
 
 function charts({ history: rows, limits: { maxTotal } }, lateMillis) {
   const objects = chart({
-    title: 'Objects and waiters',
+    title: 'Usage',
     about: 'Counted once a second. A gap is a time when the app could not count.',
     series: [
       { name: 'waiting', column: 3 },
@@ -119,13 +119,16 @@ export function poolCard(pool, { lateMillis, isStale, change }) {
     h(
       'div',
       { class: 'lists' },
-      holders(pool, change),
-      refusals(pool),
-      limits(pool),
-      pool.keyed && busiest('keys', pool.keys),
-      pool.groups.length > 0 && busiest('groups', pool.groups),
-      pool.budget && fleet(pool.budget),
-      pool.leaks.length > 0 && leaks(pool),
+      h('div', { class: pool.stats.recent.peakActive > 4 ? 'roomy' : '' }, holders(pool, change)),
+      h(
+        'div',
+        null,
+        refusals(pool),
+        pool.keyed && busiest('keys', pool.keys),
+        pool.groups.length > 0 && busiest('groups', pool.groups),
+      ),
+      h('div', null, limits(pool), pool.budget && fleet(pool.budget)),
     ),
+    leaks(pool),
   );
 }

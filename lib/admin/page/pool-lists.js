@@ -1,6 +1,6 @@
 import { h } from './dom.js';
 import { duration, holderName, number } from './text.js';
-import { leakReport } from './trouble.js';
+import { freshLeaks, leakReport } from './trouble.js';
 
 const CODES = {
   POOL_TIMEOUT: 'Waited for all of maxWaitMillis.',
@@ -40,7 +40,7 @@ function row(key, name, note, value, extra) {
       'span',
       { class: 'name' },
       h('code', null, name),
-      note && h('span', { class: 'quiet' }, ` ${note}`),
+      note && [' ', h('span', { class: 'quiet' }, note)],
     ),
     h('span', { class: 'value' }, value),
     extra,
@@ -105,6 +105,10 @@ export function limits(pool) {
 }
 
 export function leaks(pool) {
-  const rows = pool.leaks.map((leak) => h('li', { key: leak.id }, leakReport(leak)));
-  return list('Leak reports', 'Leases that went unused for too long.', rows);
+  const rows = pool.leaks
+    .slice(freshLeaks(pool).length)
+    .map((leak) => h('li', { key: leak.id }, leakReport(leak)));
+  return (
+    rows.length > 0 && list('Earlier leak reports', 'Leases that went unused for too long.', rows)
+  );
 }

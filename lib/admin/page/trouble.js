@@ -12,7 +12,7 @@ export function leakReport(leak, poolName) {
   const { borrowStack, lastUseStack } = leak;
   return h(
     'details',
-    { class: 'leak' },
+    { class: borrowStack || lastUseStack ? 'leak located' : 'leak' },
     h(
       'summary',
       null,
@@ -40,7 +40,9 @@ export function leakReport(leak, poolName) {
   );
 }
 
-const freshLeaks = (pool) => pool.leaks.filter(({ ageMillis }) => ageMillis < FRESH_LEAK_MILLIS);
+/** The reports that are at the top of the page. */
+export const freshLeaks = (pool) =>
+  pool.leaks.filter(({ ageMillis }) => ageMillis < FRESH_LEAK_MILLIS).slice(0, SHOWN_LEAKS);
 
 export function severityOf(pool) {
   if (pool.troubles.some(({ isDown }) => isDown)) return 'down';
@@ -60,11 +62,9 @@ function troubleItem({ pool, kind, isDown, title, detail }) {
 export function troubleList(pools) {
   const troubles = pools.flatMap((pool) => pool.troubles.map((each) => ({ pool, ...each })));
   const leaks = pools.flatMap((pool) =>
-    freshLeaks(pool)
-      .slice(0, SHOWN_LEAKS)
-      .map((leak) =>
-        h('li', { key: `${pool.id} ${leak.id}`, class: 'warning' }, leakReport(leak, pool.name)),
-      ),
+    freshLeaks(pool).map((leak) =>
+      h('li', { key: `${pool.id} ${leak.id}`, class: 'warning' }, leakReport(leak, pool.name)),
+    ),
   );
   const items = [
     ...troubles.filter(({ isDown }) => isDown).map(troubleItem),

@@ -1,11 +1,12 @@
+import type { PoolStats } from '../../core/index.js';
 import { quote } from '../../core/utils/text.js';
+import type { AnyPool } from '../../scope/pool-locator.js';
 import { type Advice, advise } from '../advice/advise.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
-import type { Stats, WatchedPool } from '../watch/watched-pool.js';
 
-type Busiest = ReturnType<WatchedPool['internals']['busiest']>;
+type Busiest = ReturnType<AnyPool['internals']['busiest']>;
 
-export function adviseOn({ pool, history }: PoolWatch, stats: Stats, busiest: Busiest): Advice {
+export function adviseOn({ pool, history }: PoolWatch, stats: PoolStats, busiest: Busiest): Advice {
   return advise(history.samples, {
     usualHoldMillis: stats.recent!.holdMillis.p50 || stats.meanActiveTimeMillis,
     longestHoldMillis: stats.maxActiveTimeMillis,
@@ -13,7 +14,7 @@ export function adviseOn({ pool, history }: PoolWatch, stats: Stats, busiest: Bu
   });
 }
 
-function findOtherLimit(pool: WatchedPool, stats: Stats, busiest: Busiest): string | undefined {
+function findOtherLimit(pool: AnyPool, stats: PoolStats, busiest: Busiest): string | undefined {
   const { internals } = pool;
   if (stats.numActive >= internals.capsOf(undefined).total) return undefined;
 

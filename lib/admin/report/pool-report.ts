@@ -1,8 +1,8 @@
+import type { LeaseHolder } from '../../core/index.js';
 import { safeText } from '../../scope/pool-logger.js';
 import type { Sample } from '../advice/sample.interface.js';
 import { optionalText } from '../watch/leak-reports.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
-import type { Holder, Stats } from '../watch/watched-pool.js';
 import { adviseOn } from './pool-advice.js';
 import { findTroubles } from './troubles.js';
 
@@ -26,7 +26,7 @@ export function reportOn(watch: PoolWatch, id: number) {
   const { pool, history, leaks } = watch;
   const { internals } = pool;
   const now = performance.now();
-  const stats = internals.stats() as Stats;
+  const stats = internals.stats();
   const busiest = internals.busiest(SHOWN_LOADS);
   const config = pool.config as Record<string, unknown>;
   const { budget, ...figures } = stats;
@@ -45,7 +45,7 @@ export function reportOn(watch: PoolWatch, id: number) {
     holders: internals
       .leases()
       .slice(0, SHOWN_HOLDERS)
-      .map((lease) => describeLease(lease.describe(now) as Holder)),
+      .map((lease) => describeLease(lease.describe(now))),
     keys: busiest.keys.map(withSafeName),
     groups: busiest.groups.map(withSafeName),
     budget: budget && {
@@ -62,7 +62,7 @@ function withSafeName<Named extends { name: string }>(named: Named): Named {
   return { ...named, name: safeText(named.name) };
 }
 
-function describeLease({ id, holder, key, group, heldMillis }: Holder) {
+function describeLease({ id, holder, key, group, heldMillis }: LeaseHolder) {
   return {
     id,
     holder: optionalText(holder),

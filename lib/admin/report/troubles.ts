@@ -1,7 +1,7 @@
+import type { PoolStats } from '../../core/index.js';
 import { describeError, quote } from '../../core/utils/text.js';
 import { Load } from '../advice/load.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
-import type { Stats } from '../watch/watched-pool.js';
 import { duration, nameHolder, plural } from '../wording.js';
 
 const SILENT_MILLIS = 3000;
@@ -17,7 +17,7 @@ export interface Trouble {
 }
 
 /** What is wrong with a pool now, worst first. */
-export function findTroubles(watch: PoolWatch, stats: Stats): Trouble[] {
+export function findTroubles(watch: PoolWatch, stats: PoolStats): Trouble[] {
   if (watch.pool.internals.isClosed) {
     return [
       { kind: 'closed', isDown: true, title: 'is closed', detail: 'It refuses every borrow.' },
@@ -28,12 +28,13 @@ export function findTroubles(watch: PoolWatch, stats: Stats): Trouble[] {
     .sort((a, b) => Number(b.isDown) - Number(a.isDown));
 }
 
-function backend({ pool, backend: watch }: PoolWatch, stats: Stats): Trouble | undefined {
+function backend({ pool, backend: watch }: PoolWatch, stats: PoolStats): Trouble | undefined {
   const kind = 'backend';
   const { recentFailures, verdict, silentMillis, probedKey } = watch;
   const probeFailed = verdict === 'POOL_CREATE_FAILED';
   if (probeFailed || recentFailures.length > 0) {
-    const error = recentFailures[0]?.error ?? describeError(pool.internals.lastFailure(probedKey));
+    const cause = pool.internals.lastFailure(probedKey) ?? verdict;
+    const error = recentFailures[0]?.error ?? describeError(cause);
     const hasObjects = stats.numActive + stats.numIdle > 0;
     const isDown = pool.internals.isKeyed ? !hasObjects : probeFailed || !hasObjects;
     const keys = recentFailures.flatMap(({ key }) => (key === undefined ? [] : quote(key)));
@@ -58,16 +59,24 @@ function backend({ pool, backend: watch }: PoolWatch, stats: Stats): Trouble | u
   return undefined;
 }
 
-function paused({ pool }: PoolWatch, { numWaiters }: Stats): Trouble | undefined {
+function paused({ pool }: PoolWatch, { numWaiters }: PoolStats): Trouble | undefined {
   if (!pool.paused) return undefined;
   const detail = `It lends nothing until it is resumed, and has ${plural(numWaiters, 'borrower')} waiting.`;
   return { kind: 'paused', isDown: false, title: 'is paused', detail };
 }
 
-function queue({ pool, backend: watch }: PoolWatch, stats: Stats): Trouble | undefined {
+function queue(
+  { pool, history, backend: watch }: PoolWatch,
+  stats: PoolStats,
+): Trouble | undefined {
   const { numWaiters, oldestWaiterMillis } = stats;
   const isStuck = watch.verdict === 'POOL_EXHAUSTED' && numWaiters > 0;
-  if (pool.paused || (!isStuck && oldestWaiterMillis < LONG_WAIT_MILLIS)) return undefined;
+  // A wait that hovers about the threshold must not make the page jump every second.
+  const longest = Math.max(
+    oldestWaiterMillis,
+    new Load(history.samples.slice(-10)).max('oldestWaiterMillis'),
+  );
+  if (pool.paused || numWaiters === 0 || (!isStuck && longest < LONG_WAIT_MILLIS)) return undefined;
   const oldest = pool.internals.leases()[0]?.describe(performance.now());
   return {
     kind: 'queue',
@@ -89,7 +98,7 @@ function failures({ history }: PoolWatch): Trouble | undefined {
   return { kind: 'failures', isDown: false, title: 'has turned borrowers away', detail };
 }
 
-function budget(_watch: PoolWatch, stats: Stats): Trouble | undefined {
+function budget(_watch: PoolWatch, stats: PoolStats): Trouble | undefined {
   if (!stats.budget || stats.budget.reachable) return undefined;
   return {
     kind: 'budget',

@@ -1,6 +1,6 @@
 import type { PoolErrorCode } from '../../core/index.js';
 import { describeError } from '../../core/utils/text.js';
-import type { WatchedPool } from './watched-pool.js';
+import type { AnyPool } from '../../scope/pool-locator.js';
 
 const PROBE_EVERY_MILLIS = 3000;
 const FAILURE_SHOWN_MILLIS = 60_000;
@@ -18,11 +18,12 @@ export class BackendWatch {
   verdict: PoolErrorCode | undefined;
   /** A keyed pool is probed through the last key that worked, as any other may be a caller's typo. */
   probedKey: string | undefined;
-  private probingSince: number | undefined;
-  private probedAt = -Infinity;
+  private silentSince: number | undefined;
+  private askedAt = -Infinity;
+  private verdictAskedAt = -Infinity;
   private readonly failures = new Map<string | undefined, CreateFailure>();
 
-  constructor(private readonly pool: WatchedPool) {
+  constructor(private readonly pool: AnyPool) {
     pool.on('create', ({ key }) => {
       this.failures.delete(key);
       this.probedKey = key;
@@ -44,26 +45,26 @@ export class BackendWatch {
     return [...this.failures.values()].filter(({ at }) => at > since).reverse();
   }
 
-  /** How long the probe that is under way has gone unanswered. */
+  /** How long probes have gone unanswered. */
   get silentMillis(): number {
-    return this.probingSince === undefined ? 0 : performance.now() - this.probingSince;
+    return this.silentSince === undefined ? 0 : performance.now() - this.silentSince;
   }
 
   /** Probes, unless that was done just now. A paused pool's backend is left alone. */
   async refresh(): Promise<void> {
     const now = performance.now();
-    // A verdict from when someone last looked may be hours old.
-    if (this.pool.paused || (!this.silentMillis && now - this.probedAt > 5 * PROBE_EVERY_MILLIS)) {
-      this.verdict = undefined;
+    // What was found when someone last looked may be hours old.
+    if (this.pool.paused || now - this.askedAt > 5 * PROBE_EVERY_MILLIS) {
+      this.verdict = this.silentSince = undefined;
     }
-    if (this.pool.paused || this.probingSince !== undefined) return;
-    if (now - this.probedAt < PROBE_EVERY_MILLIS) return;
-    this.probingSince = now;
-    try {
-      this.verdict = await this.pool.internals.probe(this.probedKey);
-    } finally {
-      this.probingSince = undefined;
-      this.probedAt = performance.now();
-    }
+    if (this.pool.paused || now - this.askedAt < PROBE_EVERY_MILLIS) return;
+    this.askedAt = now;
+    this.silentSince ??= now;
+    const verdict = await this.pool.internals.probe(this.probedKey);
+    // A probe that hung may end after a later one.
+    if (now < this.verdictAskedAt) return;
+    this.verdictAskedAt = now;
+    this.verdict = verdict;
+    this.silentSince = undefined;
   }
 }

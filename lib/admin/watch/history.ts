@@ -1,5 +1,6 @@
+import type { PoolStats } from '../../core/index.js';
+import type { AnyPool } from '../../scope/pool-locator.js';
 import type { HolderSample, Sample } from '../advice/sample.interface.js';
-import type { Stats, WatchedPool } from './watched-pool.js';
 
 export const SAMPLE_MILLIS = 1000;
 const KEPT_SAMPLES = 300;
@@ -7,24 +8,24 @@ const KEPT_SAMPLES = 300;
 const EXAMINED_LEASES = 50;
 const KEPT_HOLDERS = 5;
 
-const waited = (stats: Stats) => stats.meanBorrowWaitTimeMillis * stats.borrowedCount;
-const held = (stats: Stats) => stats.meanActiveTimeMillis * stats.returnedCount;
+const waited = (stats: PoolStats) => stats.meanBorrowWaitTimeMillis * stats.borrowedCount;
+const held = (stats: PoolStats) => stats.meanActiveTimeMillis * stats.returnedCount;
 
 /** A pool's last five minutes. It reads the pool's own counters, so a borrow pays nothing for it. */
 export class History {
   /** Oldest first. */
   readonly samples: Sample[] = [];
-  private last: Stats;
+  private last: PoolStats;
   private lastAt = performance.now();
 
-  constructor(private readonly pool: WatchedPool) {
-    this.last = pool.internals.stats() as Stats;
+  constructor(private readonly pool: AnyPool) {
+    this.last = pool.internals.stats();
   }
 
   takeSample(): void {
     const { pool, last } = this;
     const at = performance.now();
-    const stats = pool.internals.stats() as Stats;
+    const stats = pool.internals.stats();
     const served = stats.borrowedCount - last.borrowedCount;
     const failed =
       stats.timedOutCount + stats.rejectedCount - (last.timedOutCount + last.rejectedCount);

@@ -1,6 +1,6 @@
 import type { LeaseHolder } from '../../core/index.js';
+import type { AnyPool } from '../../scope/pool-locator.js';
 import { safeText } from '../../scope/pool-logger.js';
-import type { WatchedPool } from './watched-pool.js';
 
 const KEPT_REPORTS = 10;
 const MAX_STACK_LENGTH = 4000;
@@ -26,7 +26,7 @@ export class LeakReports {
   recent: LeakReport[] = [];
   private lastId = 0;
 
-  constructor(pool: WatchedPool) {
+  constructor(pool: AnyPool) {
     pool.on('suspect', (lease) => this.add('suspect', lease));
     pool.on('abandoned', (lease) => this.add('abandoned', lease));
   }

@@ -6,7 +6,6 @@ import { detached } from '../../core/utils/detached.js';
 import { PoolService } from '../../module/pool.service.js';
 import { SAMPLE_MILLIS } from './history.js';
 import { PoolWatch } from './pool-watch.js';
-import type { WatchedPool } from './watched-pool.js';
 
 /** A backend that does not answer must not hold up the page that would say so. */
 const PROBE_PATIENCE_MILLIS = 250;
@@ -49,7 +48,7 @@ export class PoolMonitor implements OnModuleInit, OnModuleDestroy {
   /** A lazily loaded module can add pools at any time. */
   private watchNewPools(): void {
     for (const name of this.pools.names().slice(this.watches.length)) {
-      this.watches.push(new PoolWatch(this.pools.get(name) as unknown as WatchedPool));
+      this.watches.push(new PoolWatch(this.pools.get(name)));
     }
   }
 }

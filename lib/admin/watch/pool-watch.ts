@@ -1,7 +1,7 @@
+import type { AnyPool } from '../../scope/pool-locator.js';
 import { BackendWatch } from './backend-watch.js';
 import { History } from './history.js';
 import { LeakReports } from './leak-reports.js';
-import type { WatchedPool } from './watched-pool.js';
 
 /** All that the page remembers about one pool. */
 export class PoolWatch {
@@ -9,7 +9,7 @@ export class PoolWatch {
   readonly backend: BackendWatch;
   readonly leaks: LeakReports;
 
-  constructor(readonly pool: WatchedPool) {
+  constructor(readonly pool: AnyPool) {
     this.history = new History(pool);
     this.backend = new BackendWatch(pool);
     this.leaks = new LeakReports(pool);
