@@ -1,6 +1,7 @@
 import { Module, type Type, ValidationPipe } from '@nestjs/common';
 import { APP_PIPE } from '@nestjs/core';
 import { PoolModule } from 'nestjs-pool';
+import { PoolAdminModule } from 'nestjs-pool/admin';
 import { CountersModule } from './counters/counters.module.js';
 import { DashboardModule } from './dashboard/dashboard.module.js';
 import { HealthModule } from './health/health.module.js';
@@ -31,6 +32,12 @@ const validationPipe = new ValidationPipe({
           logAbandoned: true,
         },
       },
+    }),
+    PoolAdminModule.register({
+      path: 'pools',
+      // The sample has no login. A real app lists its guards here.
+      guards: [],
+      allowChanges: ['127.0.0.1', '::1', 'localhost'].includes(settings.host),
     }),
     DashboardModule,
     HealthModule,

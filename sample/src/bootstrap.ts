@@ -9,9 +9,6 @@ export async function bootstrap(rootModule: Type): Promise<void> {
     return503OnClosing: true,
   });
   app.useStaticAssets(fileURLToPath(new URL('../public', import.meta.url)));
-  app.useStaticAssets(fileURLToPath(new URL('.', import.meta.resolve('uplot'))), {
-    prefix: '/uplot',
-  });
   app.enableShutdownHooks(['SIGTERM', 'SIGINT'], { useProcessExit: true });
   await app.listen(settings.port, settings.host);
   Logger.log(`Listening on ${await app.getUrl()}`, 'Sample');

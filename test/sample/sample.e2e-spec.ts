@@ -60,13 +60,26 @@ describe('the sample, with no server', () => {
     await untilOneIsLent();
     expect((await sample.post('/passwords/hash', { password: 'meanwhile' })).status).toBe(201);
 
-    expect((await hung).status).toBe(500);
+    expect(await hung).toMatchObject({
+      status: 500,
+      body: { error: 'Reclaimed', message: expect.stringContaining('terminated it and freed') },
+    });
     await until(() =>
       expect(sample.log).toMatch(/"cpu" reclaimed an abandoned object: .*GET \/passwords\/hang/),
     );
     expect(await cpuHealth()).toMatchObject({ status: 'up', numActive: 0 });
     expect(await sample.metric('nestjs_pool_object_abandoned_total', 'cpu')).toBe(1);
     expect((await sample.post('/passwords/hash', { password: 'after' })).status).toBe(201);
+  });
+
+  it("serves the library's admin page, and its own figures at /dashboard", async () => {
+    expect((await sample.get('/')).body).toContain('<iframe src="pools"');
+    expect((await sample.get('/pools/state')).body.pools).toMatchObject([{ name: 'cpu' }]);
+    expect((await sample.get('/dashboard')).body).toMatchObject({
+      pools: [{ name: 'cpu', maxTotal: 4, stats: { numActive: 0 }, holders: [] }],
+      leaks: expect.any(Array),
+      isUnderLoad: false,
+    });
   });
 
   it('shows a borrow to Prometheus', async () => {

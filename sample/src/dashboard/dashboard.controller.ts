@@ -12,6 +12,7 @@ export class DashboardController {
     private readonly load: LoadService,
   ) {}
 
+  /** Shows how to read pools from your own code. The page at `/pools` does not need it. */
   @Get()
   state() {
     const pools = this.pools.names().map((name) => {

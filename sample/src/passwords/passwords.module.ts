@@ -16,6 +16,8 @@ import { PasswordsController } from './passwords.controller.js';
           maxWaitMillis: '10s',
           createTimeoutMillis: '10s',
         },
+        // So that a leak report has the line that last used the thread.
+        abandoned: { useUsageTracking: true },
       },
     ]),
   ],
