@@ -1,13 +1,18 @@
 import type { Client } from 'pg';
-import { decodeSettings, settingStatement } from './session-settings.js';
-import { beforeStatement, type Wire, wireOf } from './session-wire.js';
+import {
+  decodeSettings,
+  inlineSettingStatement,
+  type Setting,
+  settingStatement,
+} from './session-settings.js';
+import { beforeStatement, dropNextResult, type Wire, wireOf } from './session-wire.js';
 
 const COMMENT_OR_QUOTED =
   /--[^\n]*|\/\*.*?\*\/|\be'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$(?:[a-z_]\w*)?\$).*?\1/gis;
 const MAY_CONTROL = /\b(begin|start|commit|end|rollback|abort|transaction)\b/i;
-/** These read no data, and the last must come before a transaction's first query. */
-const CONTROLS = /^(begin|start|commit|end|rollback|abort|set\s+transaction)\b/i;
-const ENDS = /^(commit|end|abort|rollback(?!\s+((work|transaction)\s+)?to\b))\b/i;
+/** These read no data, and those that set an isolation level must come before any query. */
+const CONTROL = /^\s*($|(begin|start|commit|end|rollback|abort|set\s+transaction)\b)/i;
+const END = /^\s*(commit|end|abort|rollback(?!\s+((work|transaction)\s+)?to\b))\b/i;
 
 /** Sent in place of the text, so that the refusal takes the path of any other error. */
 const REFUSAL = `DO $$ BEGIN RAISE feature_not_supported USING MESSAGE =
@@ -16,24 +21,22 @@ END $$`;
 
 /**
  * Gives each transaction a borrower's settings, and leaves none on the connection, which a proxy may
- * hand to another client. They are written just before the transaction's first statement, with no
- * Sync between. So even a lone statement shares a transaction with them, and they cost no round trip.
+ * hand to another client. They are written with the transaction's first statement. So even a lone
+ * statement shares a transaction with them, and they cost no round trip.
  */
 export class PerTransactionSession {
   private readonly wire: Wire;
-  private statement: ReturnType<typeof settingStatement> | undefined;
-  /** The server's last word: `I` outside a transaction, `T` in one, `E` in one that has failed. */
-  private status = 'I';
-  /** Whether the transaction in progress has been sent the settings. */
+  private settings: Setting[] = [];
+  /** Whether the transaction in progress has been sent the settings, or has failed. */
   private isSent = false;
-  /** The next reply to the settings. pg has not asked for these, and must not see them. */
-  private awaited: 'parseComplete' | 'dataRow' | 'commandComplete' | undefined;
-  /** Whether the running statement follows the settings in the simple protocol, which has no Sync. */
-  private lacksSync = false;
+  /** The replies to the settings that are still to come. pg did not ask, and must not see them. */
+  private awaited: string[] = [];
+  /** Where the settings were put in the running statement's text. */
+  private inserted: { at: number; length: number } | undefined;
 
   constructor(client: Client) {
     if ((client as { pipeline?: boolean }).pipeline) {
-      throw new TypeError("sessionScope: 'transaction' cannot be used with pg's pipeline mode.");
+      throw new TypeError("A session for each transaction cannot be used with pg's pipeline mode.");
     }
     const wire = (this.wire = wireOf(client));
     beforeStatement(wire, (text, isSimple) => this.beforeStatement(text, isSimple));
@@ -43,74 +46,78 @@ export class PerTransactionSession {
   }
 
   apply(session: string | undefined): undefined {
-    this.statement = session ? settingStatement(decodeSettings(session), true) : undefined;
+    this.settings = decodeSettings(session);
   }
 
-  private beforeStatement(text: string, isSimple: boolean): string | void {
-    if (!this.statement) return;
-    if (MAY_CONTROL.test(text)) {
-      const statements = splitStatements(text);
-      const end = statements.findIndex((statement) => ENDS.test(statement));
-      if (end >= 0 && !areControls(statements.slice(end))) return REFUSAL;
-      if (areControls(statements)) {
-        // AND CHAIN starts the next transaction at once, so the status will not show this one's end.
-        if (end >= 0) this.isSent = false;
-        return;
-      }
-      this.sendSettings(isSimple);
-      if (end >= 0) this.isSent = false;
-    } else {
-      this.sendSettings(isSimple);
+  private beforeStatement(text: string, isSimple: boolean): string | undefined {
+    if (this.settings.length === 0) return undefined;
+    const { firstQueryAt, ends, goesOn } = outline(text);
+    if (goesOn) return REFUSAL;
+
+    let replacement: string | undefined;
+    if (firstQueryAt !== undefined && !this.isSent) {
+      this.isSent = true;
+      // The protocols cannot be mixed: PostgreSQL 18 fails on a simple query that follows no Sync.
+      if (isSimple) replacement = this.insertSettings(text, firstQueryAt);
+      else this.sendSettings();
     }
+    // AND CHAIN starts the next transaction at once, so the status will not show this one's end.
+    if (ends) this.isSent = false;
+    return replacement;
   }
 
-  private sendSettings(isSimple: boolean): void {
-    if (this.isSent || this.status === 'E') return;
-    this.isSent = true;
-    const { text, values } = this.statement!;
+  private sendSettings(): void {
+    const { text, values } = settingStatement(this.settings, true);
     this.wire.parse({ text });
     this.wire.bind({ values });
     this.wire.execute({});
-    this.awaited = 'parseComplete';
-    this.lacksSync = isSimple;
+    this.awaited = ['parseComplete', 'dataRow', 'commandComplete'];
+  }
+
+  private insertSettings(text: string, at: number): string {
+    const statement = `${inlineSettingStatement(this.settings)};`;
+    this.inserted = { at, length: statement.length };
+    const { stream } = this.wire;
+    const isReadByPg = stream.listenerCount('data') > 0;
+    if (isReadByPg) this.awaited = ['rowDescription', 'dataRow', 'commandComplete'];
+    else dropNextResult(stream);
+    return text.slice(0, at) + statement + text.slice(at);
   }
 
   /** Returns whether the message is kept from pg. */
   private takeReply(event: string, message: unknown): boolean {
-    if (event === this.awaited) {
-      this.awaited =
-        event === 'parseComplete' ? 'dataRow' : event === 'dataRow' ? 'commandComplete' : undefined;
+    if (event === this.awaited[0]) {
+      this.awaited.shift();
       return true;
     }
-    if (event === 'errorMessage' && this.awaited) {
-      this.awaited = undefined;
-      // The server now skips the statement and waits for a Sync, and a proxy would lose count.
-      if (this.lacksSync) this.wire.stream.destroy();
+    if (event === 'errorMessage') {
+      this.awaited = [];
+      const error = message as { position?: string };
+      if (this.inserted && Number(error.position) > this.inserted.at) {
+        error.position = String(Number(error.position) - this.inserted.length);
+      }
     } else if (event === 'readyForQuery') {
-      return this.takeStatus((message as { status: string }).status);
+      this.inserted = undefined;
+      const { status } = message as { status: string };
+      if (status !== 'T') this.isSent = status === 'E';
     }
-    return false;
-  }
-
-  private takeStatus(status: string): boolean {
-    // From PostgreSQL 18, the transaction that the settings began stays open until a Sync.
-    const needsSync = this.lacksSync && this.status === 'I' && status === 'T';
-    this.lacksSync = false;
-    if (needsSync) {
-      this.wire.sync();
-      return true;
-    }
-    this.status = status;
-    if (status === 'I') this.isSent = false;
     return false;
   }
 }
 
-function splitStatements(text: string): string[] {
-  const statements = text.replace(COMMENT_OR_QUOTED, ' ').split(';');
-  return statements.map((statement) => statement.trim()).filter(Boolean);
-}
-
-function areControls(statements: string[]): boolean {
-  return statements.every((statement) => CONTROLS.test(statement));
+/** Where a text first needs the settings, whether it ends a transaction, and whether it then goes on. */
+function outline(text: string): { firstQueryAt?: number; ends?: boolean; goesOn?: boolean } {
+  if (!MAY_CONTROL.test(text) && text !== '') return { firstQueryAt: 0 };
+  const bare = text.replace(COMMENT_OR_QUOTED, (found) => ' '.repeat(found.length));
+  const found: ReturnType<typeof outline> = {};
+  let at = 0;
+  for (const statement of bare.split(';')) {
+    if (END.test(statement)) found.ends = true;
+    if (!CONTROL.test(statement)) {
+      found.firstQueryAt ??= at;
+      found.goesOn = found.ends;
+    }
+    at += statement.length + 1;
+  }
+  return found;
 }

@@ -45,6 +45,16 @@ export function settingStatement(settings: Setting[], isLocal: boolean) {
   return { text: `SELECT ${calls.join(', ')}`, values: settings.flat() };
 }
 
+/** The same for one transaction, in the simple protocol. That has no parameters, so values go as hex. */
+export function inlineSettingStatement(settings: Setting[]): string {
+  const calls = settings.map(([name, value]) => {
+    const hex = Buffer.from(value!).toString('hex');
+    const text = `pg_catalog.convert_from(pg_catalog.decode('${hex}', 'hex'), 'UTF8')`;
+    return `pg_catalog.set_config('${name}', ${text}, true)`;
+  });
+  return `SELECT ${calls.join(', ')}`;
+}
+
 /** The role comes last, as it may lack the right to make the other settings. */
 function byOrderOfSetting([a]: Setting, [b]: Setting): number {
   return Number(a === 'role') - Number(b === 'role') || (a < b ? -1 : 1);

@@ -12,50 +12,70 @@ export interface SessionOptions {
    */
   session?: () => SessionSettings | undefined;
   /**
-   * How long the settings stay on the server. Behind a proxy that shares server connections between
-   * transactions, such as PgBouncer in transaction mode, it must be `'transaction'`.
-   * Default: `'connection'`.
+   * How long the settings stay on the server. Default: `'transaction'` behind a proxy such as
+   * PgBouncer, which may hand a server connection to another client, and otherwise `'connection'`.
    */
   sessionScope?: 'connection' | 'transaction';
 }
+
+type Session = ConnectionSession | PerTransactionSession;
+
+const SCOPES = { connection: ConnectionSession, transaction: PerTransactionSession };
 
 /** Adds tenant sessions to a factory. Without the `session` option it is returned as it is. */
 export function withSessions<Factory extends PooledObjectHooks<Client>>(
   factory: Factory,
   { session, sessionScope }: SessionOptions,
 ): Factory {
-  const isPerTransaction = readScope(sessionScope) === 'transaction';
+  const scope = readScope(sessionScope);
   if (session === undefined) return factory;
   if (typeof session !== 'function') {
     throw new TypeError('The "session" option of postgresFactory must be a function.');
   }
+  const sessions = new WeakMap<Client, Session>();
 
-  const Session = isPerTransaction ? PerTransactionSession : ConnectionSession;
-  const sessions = new WeakMap<Client, InstanceType<typeof Session>>();
-  const apply = (client: Client, settings: string | undefined) => {
-    if (!sessions.has(client)) sessions.set(client, new Session(client));
-    return sessions.get(client)!.apply(settings);
-  };
-  const wanted = () => encodeSettings(session());
-  const hooks = { ...factory, session: { wanted, same: Object.is, apply } };
-  if (!isPerTransaction) return hooks;
+  async function firstApply(client: Client, settings: string | undefined): Promise<void> {
+    const made = new SCOPES[scope ?? (await scopeFor(client))](client);
+    sessions.set(client, made);
+    await made.apply(settings);
+  }
 
-  // The pool's own statements get no settings: DISCARD ALL must be alone in its transaction.
-  const reset = (client: Client) => {
-    void sessions.get(client)?.apply(undefined);
-    return factory.passivate?.(client);
-  };
   return {
-    ...hooks,
-    // Statements that the borrower did not wait for are still its own.
-    passivate: (client: Client) =>
-      internals(client).readyForQuery ? reset(client) : client.query('').then(() => reset(client)),
+    ...factory,
+    session: {
+      wanted: () => encodeSettings(session()),
+      same: Object.is,
+      apply(client: Client, settings: string | undefined) {
+        const known = sessions.get(client);
+        return known ? known.apply(settings) : firstApply(client, settings);
+      },
+    },
+    passivate(client: Client) {
+      const known = sessions.get(client);
+      if (!(known instanceof PerTransactionSession)) return factory.passivate?.(client);
+      // The pool's own statements get no settings: DISCARD ALL must be alone in its transaction.
+      const reset = () => {
+        known.apply(undefined);
+        return factory.passivate?.(client);
+      };
+      // Those that the borrower did not wait for are still its own.
+      return internals(client).readyForQuery ? reset() : client.query('').then(reset);
+    },
   };
 }
 
-function readScope(given: unknown): string {
-  const scope = typeof given === 'string' ? given.trim().toLowerCase() : (given ?? '');
-  if (scope === '' || scope === 'connection' || scope === 'transaction') return scope;
+/** A proxy that pools connections gives its client a process id of its own making. */
+async function scopeFor(client: Client): Promise<keyof typeof SCOPES> {
+  const { rowCount } = await client.query('SELECT WHERE pg_catalog.pg_backend_pid() = $1', [
+    internals(client).processID,
+  ]);
+  return rowCount === 1 ? 'connection' : 'transaction';
+}
+
+function readScope(given: unknown): keyof typeof SCOPES | undefined {
+  const scope = typeof given === 'string' ? given.trim().toLowerCase() : given;
+  if (scope === undefined || scope === '') return undefined;
+  if (scope === 'connection' || scope === 'transaction') return scope;
   throw new TypeError(
     'The "sessionScope" option of postgresFactory must be "connection" or "transaction".',
   );
