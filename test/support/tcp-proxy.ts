@@ -12,11 +12,11 @@ export class TcpProxy {
   peakSessions = 0;
   bytesToServer = 0;
   private mode = 'forward';
-  private readonly links = new Set<{ client: net.Socket; server: net.Socket }>();
+  private readonly links = new Set<{ client: net.Socket; server: net.Socket; broken: boolean }>();
   private readonly sessions = new Set<net.Socket>();
   private readonly listener = net.createServer({ noDelay: true }, (client) => this.link(client));
 
-  private constructor(private readonly target: URL) {}
+  private constructor(private target: URL) {}
 
   /** `url` names a server on this machine, with its port. */
   static async start(url: string) {
@@ -48,6 +48,16 @@ export class TcpProxy {
     this.cut();
   }
 
+  /** New connections go to another server, as after a DNS change. Open ones stay where they are. */
+  retarget(url: string) {
+    this.target = new URL(url);
+  }
+
+  /** The open connections go silent for good, as when a firewall forgets them. New ones work. */
+  silence() {
+    for (const link of this.links) link.broken = true;
+  }
+
   heal() {
     this.mode = 'forward';
   }
@@ -67,15 +77,14 @@ export class TcpProxy {
 
     const { hostname: host, port } = this.target;
     const server = net.connect({ host, port: Number(port), noDelay: true });
-    const link = { client, server };
+    const link = { client, server, broken: false };
     this.links.add(link);
     this.peak = Math.max(this.peak, this.links.size);
 
     // A stream with a gap in it is garbage, so a connection that lost bytes stays silent for good.
-    let broken = false;
     const forward = (to: net.Socket, chunk: Buffer) => {
-      broken ||= this.mode === 'drop';
-      if (!broken) to.write(chunk);
+      link.broken ||= this.mode === 'drop';
+      if (!link.broken) to.write(chunk);
     };
     client.once('data', (chunk) => {
       if (chunk.toString('hex', 0, 8) === POSTGRES_CANCEL_REQUEST) return;
@@ -95,7 +104,7 @@ export class TcpProxy {
     client.on('end', unlink).on('close', unlink).on('error', unlink);
     server.on('error', () => client.destroy());
     server.on('close', () => {
-      if (!broken) client.end();
+      if (!link.broken) client.end();
     });
   }
 }

@@ -8,7 +8,7 @@ import { closed, closeInTime } from '../sql/close-in-time.js';
 import type { FailoverWatch } from '../sql/failover-watch.js';
 import { interruptedError } from '../sql/interrupted-error.js';
 import { addressOf } from '../sql/server-address.js';
-import { forgetLevels } from '../sql/transaction-level.js';
+import { endLoan } from '../../context/sql-handle.js';
 import { ConnectionHealth } from './connection-health.js';
 import { coreOf, failCommands, isOpen, resetOnServer } from './core-connection.js';
 import { identifySession, killSession, type SessionIdentity } from './kill-session.js';
@@ -67,7 +67,7 @@ export function resetConnection(
 ): Promise<void> | undefined {
   if (!isOpen(coreOf(connection))) throw new Error('This connection has been closed.');
 
-  forgetLevels(connection);
+  endLoan(connection);
   const isDone =
     SessionStatus.of(connection).isClean &&
     !opened.get(connection)!.health.needsCheck &&

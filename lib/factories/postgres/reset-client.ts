@@ -1,5 +1,5 @@
 import type { Client } from 'pg';
-import { forgetLevels } from '../sql/transaction-level.js';
+import { endLoan } from '../../context/sql-handle.js';
 import {
   forgetPreparedStatements,
   inTransaction,
@@ -14,7 +14,7 @@ const DROPS_PREPARED_STATEMENTS = /\b(discard|deallocate(\s+prepare)?)\s+all\b/i
 export function resetClient(client: Client, resetQuery?: string): Promise<void> | undefined {
   if (isEnding(client)) throw new Error('The borrower closed this connection.');
 
-  forgetLevels(client);
+  endLoan(client);
   const clean = transactionStatus(client) === 'I' && !healthOf(client).needsCheck;
   return clean && !resetQuery ? undefined : cleanUp(client, resetQuery);
 }

@@ -1,1 +1,0 @@
-export { endLoan as forgetLevels } from '../../context/sql-handle.js';
