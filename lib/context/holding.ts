@@ -5,6 +5,8 @@ import type { SharedConnection } from './shared-connection.js';
 
 export type AnyPool = BaseGenericObjectPool<object, unknown>;
 
+type InvalidateOn = ((error: unknown) => boolean) | undefined;
+
 /** What a holding needs to know of a call. */
 export interface HoldingCall {
   readonly isRunning: boolean;
@@ -24,9 +26,9 @@ export class Holding {
   /** Orders the statements and transactions, if the object is an SQL connection. */
   connection: SharedConnection | undefined = undefined;
   /** The call that borrowed it, if it was one. */
-  borrower: HoldingCall | undefined = undefined;
+  private borrower: HoldingCall | undefined = undefined;
   /** The borrower's `invalidateOn`, which also hears of errors from the calls that joined it. */
-  invalidateOn: ((error: unknown) => boolean) | undefined = undefined;
+  private invalidateOn: InvalidateOn = undefined;
   /** The first is the borrower's. Once it reaches zero, it never rises again. */
   private holds = 1;
   /** The calls whose methods have returned, but whose streams or replies are still open. */
@@ -63,6 +65,13 @@ export class Holding {
     return this.controller.signal;
   }
 
+  setBorrower(call: HoldingCall, invalidateOn: InvalidateOn): void {
+    this.borrower = call;
+    this.invalidateOn = invalidateOn;
+    // Shutdown finds an endless reply by way of the handle.
+    if (call.request) this.lease.handle.pendingWork = this;
+  }
+
   hold(): void {
     this.holds++;
   }
@@ -86,7 +95,7 @@ export class Holding {
   }
 
   /** Asks the `invalidateOn` of the call that failed, and that of the borrower. */
-  judge(error: unknown, invalidateOn: Holding['invalidateOn']): void {
+  judge(error: unknown, invalidateOn: InvalidateOn): void {
     const judges = new Set([invalidateOn, this.invalidateOn]);
     try {
       if ([...judges].some((isBroken) => isBroken?.(error))) this.destroyOnReturn();
@@ -97,7 +106,6 @@ export class Holding {
   }
 
   addStreamer(call: HoldingCall): void {
-    // Shutdown finds the streams by way of the handle.
     this.lease.handle.pendingWork = this;
     if (this.lease.signal.aborted) return call.interrupt(this.lease.signal.reason);
     if (this.streamers) return void this.streamers.add(call);

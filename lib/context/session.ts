@@ -4,7 +4,7 @@ import { transactionError } from './transaction-errors.js';
 import type { Transaction } from './transaction.js';
 
 export function sessionHooksOf(pool: AnyPool): SessionHooks<object> | undefined {
-  return (pool.internals.factory as { session?: SessionHooks<object> }).session;
+  return pool.internals.factory.session;
 }
 
 /** Whether the running code wants the session that this lease was given. */

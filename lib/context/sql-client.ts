@@ -137,6 +137,7 @@ export class SqlClient implements Sender {
     const outcome = this.perform(control, transaction, scope);
     if (!outcome) return false;
     const command = control.kind === 'setModes' ? 'SET' : control.kind.toUpperCase();
+    this.connection.holding?.holdUntil(outcome);
     outcome.then(
       () => statement.answer(command),
       (error: unknown) => {
@@ -198,6 +199,9 @@ export class SqlClient implements Sender {
   ): Promise<unknown> | undefined {
     const outer = within === this.rollingBack ? within?.parent : within;
     const begun = (this.begun ??= []);
+    // After a deadlock on MySQL, a new BEGIN needs no ROLLBACK before it.
+    const lost = outer?.hasFailed && !outer.parent && outer.origin === this.origin && this.takeBegun(outer);
+    if (lost) return this.undo(lost).then(() => this.begin(control, undefined, scope));
     this.assertUsable(outer);
     const party = this.partyIn(scope);
     // A second BEGIN in its own transaction means what it means to the server.
@@ -254,7 +258,7 @@ export class SqlClient implements Sender {
   ): Promise<void> | undefined {
     const isRollback = kind === 'rollback';
     // ORMs also roll back after a BEGIN or a COMMIT that failed, and a second error would hide the first.
-    const isAfterFailure = this.origin !== 'handle' && this.begun !== undefined;
+    const isAfterFailure = transaction && this.origin !== 'handle' && this.begun !== undefined;
     if (isRollback && (isAfterFailure || this.isGone || transaction?.hasFailed))
       return Promise.resolve();
     this.assertUsable(transaction);

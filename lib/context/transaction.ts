@@ -27,7 +27,7 @@ export interface Beginning extends TransactionModes {
 }
 
 /** Waits for the server alone, which a limit could not hurry. */
-const PATIENTLY: Party = { holder: undefined, maxWaitMillis: Infinity };
+const PATIENTLY: Party = { holder: undefined, maxWaitMillis: Number.MAX_SAFE_INTEGER };
 
 /** One level of transaction on a connection: the real one, or a savepoint inside it. */
 export class Transaction {
@@ -53,6 +53,7 @@ export class Transaction {
   onAnswer: (() => void) | undefined = undefined;
   private readonly depth: number;
   private isBegun = false;
+  private wasEndedBySql = false;
   private isSavepoint: boolean;
   private failure: { problem: string; cause: unknown } | undefined = undefined;
   /** The calls and the nested transactions that the commit waits for. */
@@ -197,10 +198,10 @@ export class Transaction {
     const { root, connection } = this;
     if (error) this.lastError = error;
     if (error && connection.driver.isConflict(error)) root.sawConflict = true;
-    if (!mayHaveEnded || !root.isBegun || root.hasFailed || connection.isOver) return undefined;
+    if (!mayHaveEnded || !root.isBegun || root.wasEndedBySql || root.hasFailed || connection.isOver) return undefined;
     const ended = () => {
       // A migration's DDL commits as it goes, and whoever wrote its BEGIN expects that.
-      if (!error && root.origin !== 'function') return void (root.isBegun = false);
+      if (!error && root.origin !== 'function') return void (root.wasEndedBySql = true);
       root.markRollbackOnly(error, ENDED_EARLY);
       root.fail(error);
     };

@@ -31,8 +31,8 @@ export interface Turn {
 }
 
 export function waitLimitOf({ maxWaitMillis }: Party, place: Place | undefined): number {
-  const limit = maxWaitMillis ?? (place?.pool.config as Party | undefined)?.maxWaitMillis ?? 0;
-  return limit > 0 ? limit : FALLBACK_WAIT_MILLIS;
+  const limit = maxWaitMillis ?? place?.pool.internals.maxWaitMillis ?? 0;
+  return limit > 0 && limit < Infinity ? limit : FALLBACK_WAIT_MILLIS;
 }
 
 export function describePlace(place: Place | undefined): string {

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Injectable } from '@nestjs/common';
 import { Test, type TestingModule } from '@nestjs/testing';
 import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
@@ -10,6 +11,7 @@ import { asPgPool, postgresFactory, transaction } from 'nestjs-pool/postgres';
 import pg from 'pg';
 import { describeWithServer } from '../support/servers.js';
 import { gate, postgres, useDatabase } from './postgres-mysql.fixture.js';
+import { ormTransaction, useApps } from './sql-app.fixture.js';
 
 /** Drizzle wraps the driver's errors in its own. */
 const reasonOf = (work: Promise<any>) => work.catch((error) => error.cause ?? error);
@@ -200,7 +202,70 @@ describeWithServer('DATABASE_URL', 'asPgPool', (url) => {
     });
   });
 
+  describe('beside other work on its lease', () => {
+    const start = useApps(postgres, () => url);
+    const declined = (db, begun) =>
+      ormTransaction(asPgPool(db), async (client) => {
+        await server.insert(client, 1);
+        begun.open();
+        await sleep(60);
+        throw failure;
+      }).catch(() => {});
+    const later = (begun, work) => begun.opened.then(() => sleep(5)).then(work);
+
+    it("keeps another call's write out of its transaction", async () => {
+      const { run } = await start();
+      const begun = gate();
+      await run((db) => Promise.all([run((own) => declined(own, begun)), later(begun, () => server.insert(db, 2))]));
+      expect(await server.ids()).toEqual([2]);
+    });
+
+    it('fails the call if it rolled back a write that it could not tell from its own', async () => {
+      const { run } = await start();
+      const begun = gate();
+      const work = (db) => Promise.all([declined(db, begun), later(begun, () => server.insert(db, 2))]);
+      await expect(run(work)).rejects.toThrow('may have come from a parallel branch');
+    });
+
+    it("refuses a late branch of a call that the ORM's callback made", async () => {
+      const { run } = await start();
+      const failed = gate();
+      let late!: Promise<unknown>;
+      const work = () => {
+        late = run((db) => failed.opened.then(() => server.insert(db, 1)));
+        throw failure;
+      };
+      await run((db) => ormTransaction(asPgPool(db), work).catch(failed.open));
+      await expect(late).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED' });
+    });
+  });
+
   describe('used by hand', () => {
+    it.each([
+      ["BEGIN; SET LOCAL application_name = 'a;commit'", 'COMMIT'],
+      ['BEGIN', 'COMMIT AND CHAIN'],
+      ['BEGIN', 'SELECT $$;$$; /* ; */ COMMIT;'],
+    ])('sees the transaction in %p and %p', async (begin, commit) => {
+      const run = server.pool().use((db) =>
+        transaction(db, async () => {
+          const client = await asPgPool(db).connect();
+          await client.query(begin);
+          await server.insert(client, 1);
+          await client.query(commit);
+          client.release();
+          expect(await server.ids(db)).toEqual([1]);
+          throw failure;
+        }),
+      );
+      await expect(run).rejects.toBe(failure);
+      expect(await server.ids()).toEqual([]);
+    });
+
+    it('does not run a second statement that came with parameters', async () => {
+      const run = server.pool().use((db) => transaction(db, () => db.query('SELECT $1; COMMIT', [1])));
+      await expect(run).rejects.toThrow('several statements');
+    });
+
     it.each([
       ['BEGIN', 'COMMIT'],
       ['begin work;', 'end transaction ; '],

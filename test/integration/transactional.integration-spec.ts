@@ -374,7 +374,7 @@ for (const driver of [postgres, mysql]) {
         async (kind) => {
           const context = await start();
           await context.run(ignore);
-          await context.pool.reconfigure?.({ maxWaitMillis: 200 });
+          await context.pool.reconfigure({ maxWaitMillis: 200 });
           const begun = gate();
           const outcome = context.run((db) => {
             const options = { holder: 'loader', maxWaitMillis: 200 };

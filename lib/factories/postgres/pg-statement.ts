@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Client, CustomTypesConfig } from 'pg';
 import { noop } from '../../core/utils/promises.js';
 import type { Done, DriverConnection, Sender, Statement } from '../../context/driver-connection.js';
+import { transactionStatus } from './client-internals.js';
 import { queryWithBegin } from './query-with-begin.js';
 
 export type Callback = (error: unknown, result?: unknown) => void;
@@ -79,7 +80,7 @@ export class PgStatement implements Statement {
       // pg answers twice when it cannot serialise a value.
       if (isAnswered) return;
       isAnswered = true;
-      done(error, !!error && begin !== undefined);
+      done(error, error ? begin !== undefined : transactionStatus(driver.object) === 'I');
       this.callback(error, result);
     };
     try {

@@ -30,7 +30,7 @@ export class Checkout extends SqlClient {
     const { lease } = this.holding;
     if (lease.tracksUse && !this.isReleased) lease.recordUse();
     if (this.anonymousAs && statement.text && !this.isReleased)
-      Object.assign(lease, { holder: nameAfterStatement(this.anonymousAs, statement.text) });
+      lease.holder = nameAfterStatement(this.anonymousAs, statement.text);
     super.submit(statement, scope);
   }
 

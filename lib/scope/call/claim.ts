@@ -1,4 +1,4 @@
-import type { AnyPool, Holding } from '../../context/holding.js';
+import type { AnyPool, Holding, HoldingCall } from '../../context/holding.js';
 import {
   borrow,
   freeOrOther,
@@ -21,6 +21,11 @@ import type { PerCall, PoolUse } from './pool-use.js';
 const NOT_SQL =
   'Transactions need a pool whose factory is postgresFactory() or mysqlFactory(), or a copy of one';
 
+interface Claimant extends HoldingCall {
+  readonly holder: string;
+  onCancel(stop: (reason: unknown) => void): void;
+}
+
 function valueOf<Value extends string | number>(
   option: PerCall<Value> | undefined,
   given: PoolKeyContext,
@@ -38,13 +43,11 @@ export class Claim implements LoanRequest {
   readonly maxWaitMillis: number | undefined;
   readonly priority: number | undefined;
   readonly group: string | undefined;
-  onWait: LoanRequest['onWait'] = undefined;
+  readonly holder: string;
   /** The claim has one hold on it. */
   holding: Holding | undefined = undefined;
   /** The transaction that the call's method runs in. */
   transaction: Transaction | undefined = undefined;
-  /** Whether the lease was borrowed for this call. */
-  isBorrower = false;
   isReady = false;
   /** The caller's transaction, if this call has joined it. */
   private joined: Transaction | undefined = undefined;
@@ -55,7 +58,7 @@ export class Claim implements LoanRequest {
   constructor(
     readonly use: PoolUse,
     readonly pool: AnyPool,
-    readonly holder: string,
+    private readonly call: Claimant,
     outer: Scope,
     given: PoolKeyContext,
   ) {
@@ -65,6 +68,7 @@ export class Claim implements LoanRequest {
     }
     if (use.transaction) checkTransactional(pool);
     const priority = valueOf(use.priority, given) ?? outer.call?.priority;
+    this.holder = call.holder;
     this.maxWaitMillis = use.maxWaitMillis;
     this.priority = typeof priority === 'string' ? (integer.parse(priority) ?? priority) : priority;
     this.group = valueOf(use.group, given) ?? outer.call?.group;
@@ -80,6 +84,10 @@ export class Claim implements LoanRequest {
     const { transaction } = this;
     const { handle } = this.holding!;
     return transaction?.origin === 'function' ? bindHandle(handle, transaction) : handle;
+  }
+
+  onWait(withdraw: (reason: unknown) => void): void {
+    this.call.onCancel(withdraw);
   }
 
   /** Takes a hold on what the caller has, if the call may share it. Never waits. */
@@ -156,10 +164,10 @@ export class Claim implements LoanRequest {
   }
 
   /** Resolves when the lease is back in its pool, if this was the last hold on it. */
-  end(call: Parameters<Holding['letGo']>[0]): Promise<void> {
+  end(): Promise<void> {
     this.joined?.leave(this);
     if (this.isTaker) this.holding!.connection!.giveBack();
-    return this.holding?.letGo(call) ?? DONE;
+    return this.holding?.letGo(this.call) ?? DONE;
   }
 
   /** The transactions of the scope that the call's method runs in. */
@@ -179,9 +187,8 @@ export class Claim implements LoanRequest {
 
   private keep(holding: Holding, isBorrower: boolean): undefined {
     this.holding = holding;
-    this.isBorrower = isBorrower;
     this.isReady = true;
-    if (isBorrower) holding.invalidateOn = this.use.invalidateOn;
+    if (isBorrower) holding.setBorrower(this.call, this.use.invalidateOn);
     this.isTaker = this.use.transaction !== undefined;
     if (this.isTaker)
       shareConnection(holding.lease.object, dialectOf(this.pool)!, holding).take(this);

@@ -79,7 +79,7 @@ export class PooledCall implements HoldingCall, RunningCall {
       this.assertWanted();
       const given = { args: work.args, context: outer.request?.context };
       this.claims = work.plan.uses.map(
-        (use) => new Claim(use, work.locator.get(use.name), this.holder, outer, given),
+        (use) => new Claim(use, work.locator.get(use.name), this, outer, given),
       );
       // Joined before any wait, since the caller may not stay to await this call.
       for (const claim of this.claims) claim.join(outer);
@@ -142,7 +142,7 @@ export class PooledCall implements HoldingCall, RunningCall {
     if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
     let returned: Promise<unknown> = DONE;
     for (const claim of this.claims) {
-      const next = claim.end(this);
+      const next = claim.end();
       if (next !== DONE) returned = returned === DONE ? next : Promise.all([returned, next]);
     }
     return returned;
@@ -165,7 +165,6 @@ export class PooledCall implements HoldingCall, RunningCall {
     try {
       for (const claim of this.claims) {
         if (claim.isReady) continue;
-        claim.onWait = (withdraw) => this.onCancel(withdraw);
         const waiting = claim.acquire(outer);
         if (waiting) return this.after(waiting, () => this.acquire(work, outer));
       }
@@ -206,10 +205,7 @@ export class PooledCall implements HoldingCall, RunningCall {
   private scopeIn(outer: Scope, { locator }: Work, turns: Scope['turns']): Scope {
     const { claims, request, root } = this;
     let { transactions } = outer;
-    for (const claim of claims) {
-      transactions = claim.nestTransactions(transactions);
-      if (claim.isBorrower) claim.holding!.borrower = this;
-    }
+    for (const claim of claims) transactions = claim.nestTransactions(transactions);
     const holdings = nestHoldings(outer, claims);
     return { holdings, transactions, turns, call: this, request, root, locator };
   }
@@ -252,7 +248,7 @@ export class PooledCall implements HoldingCall, RunningCall {
   }
 
   /** Has `stop` called if the call is cancelled. Only a handler is cancelled with its request. */
-  private onCancel(stop: (error?: unknown) => void): void {
+  onCancel(stop: (error?: unknown) => void): void {
     this.stop = stop;
     if (this.cancellation) this.cancel(this.cancellation.reason);
     else if (this.isHandler) this.request!.whenOver((reason) => this.cancel(reason));
