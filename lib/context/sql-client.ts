@@ -200,7 +200,8 @@ export class SqlClient implements Sender {
     const outer = within === this.rollingBack ? within?.parent : within;
     const begun = (this.begun ??= []);
     // After a deadlock on MySQL, a new BEGIN needs no ROLLBACK before it.
-    const lost = outer?.hasFailed && !outer.parent && outer.origin === this.origin && this.takeBegun(outer);
+    const lost =
+      outer?.hasFailed && !outer.parent && outer.origin === this.origin && this.takeBegun(outer);
     if (lost) return this.undo(lost).then(() => this.begin(control, undefined, scope));
     this.assertUsable(outer);
     const party = this.partyIn(scope);

@@ -198,7 +198,8 @@ export class Transaction {
     const { root, connection } = this;
     if (error) this.lastError = error;
     if (error && connection.driver.isConflict(error)) root.sawConflict = true;
-    if (!mayHaveEnded || !root.isBegun || root.wasEndedBySql || root.hasFailed || connection.isOver) return undefined;
+    if (!mayHaveEnded || !root.isBegun || root.wasEndedBySql || root.hasFailed || connection.isOver)
+      return undefined;
     const ended = () => {
       // A migration's DDL commits as it goes, and whoever wrote its BEGIN expects that.
       if (!error && root.origin !== 'function') return void (root.wasEndedBySql = true);

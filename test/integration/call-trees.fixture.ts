@@ -3,7 +3,15 @@ import fc from 'fast-check';
 import { ormTransaction } from './sql-app.fixture.js';
 
 const WRITERS = ['handle', 'injected', 'dropIn', 'orm transaction', 'duplicate'] as const;
-const CALLS = ['run', 'exclusive', 'isolated', 'required', 'nested', 'requiresNew', 'transaction()'] as const;
+const CALLS = [
+  'run',
+  'exclusive',
+  'isolated',
+  'required',
+  'nested',
+  'requiresNew',
+  'transaction()',
+] as const;
 
 export type Node =
   | { kind: 'write'; by: (typeof WRITERS)[number] }
@@ -24,10 +32,22 @@ const { tree } = fc.letrec<{ tree: Node; call: Node }>((tie) => {
       { maxDepth: 5, depthSize: 'xlarge' },
       { weight: 6, arbitrary: write },
       { weight: 1, arbitrary: fc.constant({ kind: 'throw' as const }) },
-      { weight: 1, arbitrary: fc.record({ kind: fc.constant('pause' as const), millis: fc.nat(4) }) },
+      {
+        weight: 1,
+        arbitrary: fc.record({ kind: fc.constant('pause' as const), millis: fc.nat(4) }),
+      },
       { weight: 8, arbitrary: tie('call') },
-      { weight: 8, arbitrary: fc.record({ kind: fc.constantFrom('series', 'parallel'), children: list }) },
-      { weight: 4, arbitrary: fc.record({ kind: fc.constantFrom('swallow', 'swallow', 'forget', 'late'), child: tie('tree') }) },
+      {
+        weight: 8,
+        arbitrary: fc.record({ kind: fc.constantFrom('series', 'parallel'), children: list }),
+      },
+      {
+        weight: 4,
+        arbitrary: fc.record({
+          kind: fc.constantFrom('swallow', 'swallow', 'forget', 'late'),
+          child: tie('tree'),
+        }),
+      },
     ) as fc.Arbitrary<Node>,
   };
 });
@@ -85,7 +105,9 @@ export class TreeRun {
       if (!stored.includes(id))
         return isAcknowledged && !chainOf(frame).some(hasFailed) ? [`${id} was lost`] : [];
       if (!isAcknowledged) return [`${id} was refused, but is stored`];
-      return isTooLate || inside.some(hasFailed) ? [`${id} is stored, but its transaction failed`] : [];
+      return isTooLate || inside.some(hasFailed)
+        ? [`${id} is stored, but its transaction failed`]
+        : [];
     });
   }
 
@@ -117,7 +139,11 @@ export class TreeRun {
       case 'forget':
         return void inner(db);
       case 'late':
-        return void this.visit({ kind: 'series', children: [{ kind: 'pause', millis: 5 }, node.child] }, db, frame);
+        return void this.visit(
+          { kind: 'series', children: [{ kind: 'pause', millis: 5 }, node.child] },
+          db,
+          frame,
+        );
       case 'run':
       case 'exclusive':
         return run(inner, { exclusive: node.kind === 'exclusive' });
@@ -154,7 +180,12 @@ export class TreeRun {
     const { orm, injected, insert } = this.app;
     if (by === 'duplicate') return insert(orm, 0);
     const id = this.newId();
-    const write: Write = { id, frame, isTooLate: frame?.outcome === 'failed', isAcknowledged: false };
+    const write: Write = {
+      id,
+      frame,
+      isTooLate: frame?.outcome === 'failed',
+      isAcknowledged: false,
+    };
     this.writes.push(write);
     if (by === 'orm transaction') await ormTransaction(orm, (client) => insert(client, id));
     else await insert({ handle: db, injected, dropIn: orm }[by], id);
@@ -163,7 +194,9 @@ export class TreeRun {
     // after its parent had returned may be a transaction of its own.
     const frames = chainOf(frame);
     const last = frames.findIndex(({ beganLate }) => beganLate);
-    write.inside = frames.slice(0, last < 0 ? undefined : last + 1).filter((each) => !each.hasReturned);
+    write.inside = frames
+      .slice(0, last < 0 ? undefined : last + 1)
+      .filter((each) => !each.hasReturned);
     return undefined;
   }
 }

@@ -27,11 +27,19 @@ for (const driver of [postgres, mysql]) {
     it.each([1, 2, 3, 4])(
       'store what their calls were told, and end, on a pool of %i',
       async (maxTotal) => {
-        const context = await start({ providers: [Repository], config: { maxTotal, initialSize: maxTotal } });
+        const context = await start({
+          providers: [Repository],
+          config: { maxTotal, initialSize: maxTotal },
+        });
         // Isolated calls can starve each other, and only a limit ends that.
         await context.pool.reconfigure({ maxWaitMillis: 250 });
         const injected = context.app.get(Repository).db;
-        const app = { ...context, injected, transaction: driver.transaction, insert: server.insert };
+        const app = {
+          ...context,
+          injected,
+          transaction: driver.transaction,
+          insert: server.insert,
+        };
         await server.insert(server.admin, 0);
         let [lastId, stored] = [0, 0];
 
@@ -43,9 +51,16 @@ for (const driver of [postgres, mysql]) {
           stored += ids.length - 1;
           await server.admin.query(`DELETE FROM ${server.table} WHERE id > 0`);
           expect(run.faults(ids)).toEqual([]);
-          expect(run.errors.filter((error) => !EXPECTED.test(error.code ?? error.message))).toEqual([]);
+          expect(run.errors.filter((error) => !EXPECTED.test(error.code ?? error.message))).toEqual(
+            [],
+          );
         });
-        await fc.assert(property, { seed: SEED * 10 + maxTotal, numRuns: TREES, timeout: 20_000, endOnFailure: true });
+        await fc.assert(property, {
+          seed: SEED * 10 + maxTotal,
+          numRuns: TREES,
+          timeout: 20_000,
+          endOnFailure: true,
+        });
         // A library that refused everything would keep the promise too.
         expect(stored).toBeGreaterThan(lastId / 5);
       },

@@ -46,19 +46,30 @@ for (const driver of [postgres, mysql]) {
       const { orm, pool, run } = await start({ config: { maxTotal: 2 } });
       const client = await orm.connect();
       await client.query(`SELECT id FROM ${server.table} WHERE 'from secret' = ''`);
-      await client.query("SELECT 'from secret'").then(() => expect(pool.holders()[0].holder).toMatch(/Pool: SELECT$/));
+      await client
+        .query("SELECT 'from secret'")
+        .then(() => expect(pool.holders()[0].holder).toMatch(/Pool: SELECT$/));
       await server.insert(client, 1);
       expect(pool.holders()[0].holder).toMatch(new RegExp(`Pool: INSERT INTO ${server.table}$`));
       client.release();
-      await run(async () => {
-        const clients = [await orm.connect(), await orm.connect()];
-        expect(pool.holders().map(({ holder }) => holder)).toEqual(['import', 'import']);
-        clients.forEach((each) => each.release());
-      }, { holder: 'import' });
+      await run(
+        async () => {
+          const clients = [await orm.connect(), await orm.connect()];
+          expect(pool.holders().map(({ holder }) => holder)).toEqual(['import', 'import']);
+          clients.forEach((each) => each.release());
+        },
+        { holder: 'import' },
+      );
     });
 
     it('reclaims a client that is never released, and rolls it back', async () => {
-      const pool = server.pool({ abandoned: { removeAbandonedOnMaintenance: true, removeAbandonedTimeout: '1h', logWriter: { write() {} } } });
+      const pool = server.pool({
+        abandoned: {
+          removeAbandonedOnMaintenance: true,
+          removeAbandonedTimeout: '1h',
+          logWriter: { write() {} },
+        },
+      });
       const orm = dropInFor(driver, pool);
       const client = await orm.connect();
       await client.query('BEGIN');
@@ -147,13 +158,23 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     const client = await orm.connect();
     const waiting = orm.query('SELECT 1');
     expect([orm instanceof pg.Pool, client instanceof pg.Client]).toEqual([true, true]);
-    expect([orm.totalCount, orm.idleCount, orm.waitingCount, orm.options.max]).toEqual([1, 0, 1, 1]);
+    expect([orm.totalCount, orm.idleCount, orm.waitingCount, orm.options.max]).toEqual([
+      1, 0, 1, 1,
+    ]);
     const id = await server.sessionId(client);
     client.release(true);
     expect(() => client.release()).toThrow('already been released');
     await waiting;
     expect(await server.isAlive(id)).toBe(false);
-    expect(events).toEqual(['connect', 'acquire', 'release', 'remove', 'connect', 'acquire', 'release']);
+    expect(events).toEqual([
+      'connect',
+      'acquire',
+      'release',
+      'remove',
+      'connect',
+      'acquire',
+      'release',
+    ]);
     await orm.end();
     await expect(orm.end()).rejects.toThrow('more than once');
   });
@@ -180,7 +201,10 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
       new Promise((_, reject) =>
         orm.query(insert(1), () =>
           orm.connect((_error, client, release) =>
-            client.query({ text: insert(2), callback: () => orm.query(insert(3), [], () => (release(), reject(failure))) }),
+            client.query({
+              text: insert(2),
+              callback: () => orm.query(insert(3), [], () => (release(), reject(failure))),
+            }),
           ),
         ),
       );
@@ -199,7 +223,9 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     expect(await client.query(new Cursor('SELECT 2 AS n')).read(5)).toEqual([{ n: 'parsed 2' }]);
     client.release();
     expect(client.uuid).toBe('mine');
-    expect(await pool.use(async (db) => [db.uuid, (await db.query('SELECT 1 AS n')).rows])).toEqual([undefined, [{ n: 1 }]]);
+    expect(await pool.use(async (db) => [db.uuid, (await db.query('SELECT 1 AS n')).rows])).toEqual(
+      [undefined, [{ n: 1 }]],
+    );
     expect(driver.defaults).toBe(pg.defaults);
   });
 
@@ -208,8 +234,13 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     const work = async () => {
       const client = await orm.connect();
       expect(await all(client.query(new QueryStream(SERIES)))).toHaveLength(1000);
-      await pipeline(Readable.from(['1\n2\n']), client.query(copyStreams.from(`COPY ${server.table} (id) FROM STDIN`)));
-      expect((await all(client.query(copyStreams.to(`COPY ${server.table} (id) TO STDOUT`)))).join('')).toBe('1\n2\n');
+      await pipeline(
+        Readable.from(['1\n2\n']),
+        client.query(copyStreams.from(`COPY ${server.table} (id) FROM STDIN`)),
+      );
+      expect(
+        (await all(client.query(copyStreams.to(`COPY ${server.table} (id) TO STDOUT`)))).join(''),
+      ).toBe('1\n2\n');
       await client.query(`DELETE FROM ${server.table}`);
       client.release();
     };
@@ -219,8 +250,12 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
 
   it('rejects a COMMIT that the server turned into a rollback', async () => {
     const orm = createPgPool(server.pool());
-    const work = (client) => server.insert(client, 1).then(() => client.query('SELECT 1/0').catch(() => {}));
-    await expect(ormTransaction(orm, work)).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED', cause: { code: '22012' } });
+    const work = (client) =>
+      server.insert(client, 1).then(() => client.query('SELECT 1/0').catch(() => {}));
+    await expect(ormTransaction(orm, work)).rejects.toMatchObject({
+      code: 'TRANSACTION_ABORTED',
+      cause: { code: '22012' },
+    });
   });
 
   it('passes on a script with transactions of its own', async () => {
@@ -241,7 +276,11 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     ])('opens the transaction, and leaves the answer to %s as it is', async (_form, args) => {
       const { transact } = await start();
       const work = async (db) => {
-        expect(await db.query(...args())).toMatchObject({ command: 'SELECT', rowCount: 1, rows: [{ n: 1 }] });
+        expect(await db.query(...args())).toMatchObject({
+          command: 'SELECT',
+          rowCount: 1,
+          rows: [{ n: 1 }],
+        });
         return (await db.query('SHOW transaction_isolation')).rows[0].transaction_isolation;
       };
       expect(await transact(work, { isolation: 'serializable' })).toBe('serializable');
@@ -250,7 +289,10 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     it('commits nothing after a syntax error that stopped it, and reports the right position', async () => {
       const { transact } = await start();
       const work = async (db) => {
-        const [first] = await Promise.allSettled([db.query('SELECT FROM FROM'), server.insert(db, 1)]);
+        const [first] = await Promise.allSettled([
+          db.query('SELECT FROM FROM'),
+          server.insert(db, 1),
+        ]);
         expect(first).toMatchObject({ reason: { code: '42601', position: '13' } });
       };
       await expect(transact(work)).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED' });
@@ -260,9 +302,19 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
 
   describe('a cursor', () => {
     it.each([
-      ['pg-cursor', (db) => db.query(new Cursor(`SELECT * FROM ${server.table} FOR UPDATE`)).read(1)],
-      ['a stream', (db) => once(db.query(new QueryStream(SERIES, [], { batchSize: 1 })), 'readable')],
-      ['COPY', (db) => void db.query(copyStreams.from(`COPY ${server.table} (id) FROM STDIN`)).write('7\n')],
+      [
+        'pg-cursor',
+        (db) => db.query(new Cursor(`SELECT * FROM ${server.table} FOR UPDATE`)).read(1),
+      ],
+      [
+        'a stream',
+        (db) => once(db.query(new QueryStream(SERIES, [], { batchSize: 1 })), 'readable'),
+      ],
+      [
+        'COPY',
+        (db) =>
+          void db.query(copyStreams.from(`COPY ${server.table} (id) FROM STDIN`)).write('7\n'),
+      ],
     ])('does not hold up a rollback: %s', async (_kind, open) => {
       const { run } = await start();
       const work = async (db) => {
@@ -277,7 +329,9 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     it('fails a transaction that returns it unread', async () => {
       const { run, transact } = await start();
       const work = (db) => db.query(new QueryStream(SERIES));
-      await expect(run((db) => postgres.transaction(db, work))).rejects.toThrow('returned a stream');
+      await expect(run((db) => postgres.transaction(db, work))).rejects.toThrow(
+        'returned a stream',
+      );
       await expect(transact(work)).rejects.toThrow('returned a stream');
       expect(await run(server.ids)).toEqual([]);
     });
@@ -306,7 +360,8 @@ describeWithServer('MYSQL_URL', 'createMysqlPool', (url) => {
   it('is a mysql2 pool with callbacks, emitters, prepared statements and events', async () => {
     const orm = createMysqlPool(server.pool());
     const events: string[] = [];
-    for (const name of ['connection', 'acquire', 'release']) orm.on(name as 'acquire', () => events.push(name));
+    for (const name of ['connection', 'acquire', 'release'])
+      orm.on(name as 'acquire', () => events.push(name));
     expect(orm).toBeInstanceOf((mysql2 as any).Pool);
     expect(await promisify(orm.query.bind(orm) as any)('SELECT ? AS n', [1])).toEqual([{ n: 1 }]);
     expect(events).toEqual(['connection', 'acquire', 'release']);
@@ -328,16 +383,27 @@ describeWithServer('MYSQL_URL', 'createMysqlPool', (url) => {
 
   it("applies an ORM's settings for values to its own statements alone", async () => {
     const pool = server.pool({ source: { uri: url, namedPlaceholders: true } });
-    const config = { supportBigNumbers: true, bigNumberStrings: true, stringifyObjects: true, timezone: '+05:00' };
-    const orm = createMysqlDriver(pool).createPool({ ...config, host: 'ignored' }).promise();
+    const config = {
+      supportBigNumbers: true,
+      bigNumberStrings: true,
+      stringifyObjects: true,
+      timezone: '+05:00',
+    };
+    const orm = createMysqlDriver(pool)
+      .createPool({ ...config, host: 'ignored' })
+      .promise();
     const sql = 'SELECT 9007199254740993 AS big, ? AS object, ? AS date';
-    const expected = [{ big: '9007199254740993', object: '[object Object]', date: '1970-01-01 05:00:00.000' }];
+    const expected = [
+      { big: '9007199254740993', object: '[object Object]', date: '1970-01-01 05:00:00.000' },
+    ];
     expect((await orm.query(sql, [{ a: 1 }, new Date(0)]))[0]).toEqual(expected);
     const connection = await orm.getConnection();
     expect((await connection.query(sql, [{ a: 1 }, new Date(0)]))[0]).toEqual(expected);
     connection.release();
     const plain = createMysqlPool(pool).promise();
-    expect((await plain.query('SELECT 9007199254740993 AS big, :n AS n', { n: 1 } as any))[0]).toEqual([{ big: 2 ** 53, n: 1 }]);
+    expect(
+      (await plain.query('SELECT 9007199254740993 AS big, :n AS n', { n: 1 } as any))[0],
+    ).toEqual([{ big: 2 ** 53, n: 1 }]);
   });
 
   it('refuses, in a transaction, a statement for which the server would commit', async () => {
@@ -355,7 +421,13 @@ describeWithServer('MYSQL_URL', 'createMysqlPool', (url) => {
     const { transact, run } = await start();
     const work = async (db) => {
       await server.insert(db, 1);
-      await once(db.connection.query(MANY).stream({ highWaterMark: 1 }).on('error', () => {}), 'readable');
+      await once(
+        db.connection
+          .query(MANY)
+          .stream({ highWaterMark: 1 })
+          .on('error', () => {}),
+        'readable',
+      );
       throw failure;
     };
     await expect(transact(work)).rejects.toBe(failure);

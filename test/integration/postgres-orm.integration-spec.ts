@@ -216,14 +216,17 @@ describeWithServer('DATABASE_URL', 'asPgPool', (url) => {
     it("keeps another call's write out of its transaction", async () => {
       const { run } = await start();
       const begun = gate();
-      await run((db) => Promise.all([run((own) => declined(own, begun)), later(begun, () => server.insert(db, 2))]));
+      await run((db) =>
+        Promise.all([run((own) => declined(own, begun)), later(begun, () => server.insert(db, 2))]),
+      );
       expect(await server.ids()).toEqual([2]);
     });
 
     it('fails the call if it rolled back a write that it could not tell from its own', async () => {
       const { run } = await start();
       const begun = gate();
-      const work = (db) => Promise.all([declined(db, begun), later(begun, () => server.insert(db, 2))]);
+      const work = (db) =>
+        Promise.all([declined(db, begun), later(begun, () => server.insert(db, 2))]);
       await expect(run(work)).rejects.toThrow('may have come from a parallel branch');
     });
 
@@ -262,7 +265,9 @@ describeWithServer('DATABASE_URL', 'asPgPool', (url) => {
     });
 
     it('does not run a second statement that came with parameters', async () => {
-      const run = server.pool().use((db) => transaction(db, () => db.query('SELECT $1; COMMIT', [1])));
+      const run = server
+        .pool()
+        .use((db) => transaction(db, () => db.query('SELECT $1; COMMIT', [1])));
       await expect(run).rejects.toThrow('several statements');
     });
 

@@ -1,8 +1,7 @@
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
-import type { BaseGenericObjectPool } from '../../core/index.js';
 import { noop } from '../../core/utils/promises.js';
-import { type DropInOptions, readDropInOptions } from '../sql/drop-in-options.js';
+import { type DropInOptions, readDropInOptions, type SqlPool } from '../sql/drop-in-options.js';
 import { DropIn } from '../sql/drop-in.js';
 import type { Checkout } from '../sql/checkout.js';
 import { coreOf } from './core-connection.js';
@@ -10,7 +9,6 @@ import { mysqlDriver } from './mysql-driver.js';
 import { mysqlDialect } from './mysql.dialect.js';
 import { poolConnection, type ValueSettings, valueSettingsIn } from './pool-connection.js';
 
-type AnyPool = BaseGenericObjectPool<object, unknown>;
 type ConnectionCallback = (error: unknown, connection?: mysql.PoolConnection) => void;
 
 /**
@@ -19,7 +17,7 @@ type ConnectionCallback = (error: unknown, connection?: mysql.PoolConnection) =>
  */
 function makePool(
   maker: string,
-  pool: AnyPool,
+  pool: SqlPool,
   options: DropInOptions,
   settings: ValueSettings | undefined,
 ): mysql.Pool {
@@ -65,13 +63,13 @@ function makePool(
  * A mysql2 pool for an ORM, whose connections are leases of `pool`. Inside a transaction on `pool`,
  * its statements join that. Its `end()` leaves `pool` open. Call `promise()` for the promise API.
  */
-export function createMysqlPool(pool: AnyPool, options?: DropInOptions): mysql.Pool {
+export function createMysqlPool(pool: SqlPool, options?: DropInOptions): mysql.Pool {
   const maker = 'createMysqlPool';
   return makePool(maker, pool, readDropInOptions(maker, pool, options), undefined);
 }
 
 /** A stand-in for the `mysql2` module whose pools are `createMysqlPool()`'s, for TypeORM's `driver`. */
-export function createMysqlDriver(pool: AnyPool, options?: DropInOptions): typeof mysql {
+export function createMysqlDriver(pool: SqlPool, options?: DropInOptions): typeof mysql {
   const maker = 'createMysqlDriver';
   const checked = readDropInOptions(maker, pool, options);
   const createPool = (config: unknown) => makePool(maker, pool, checked, valueSettingsIn(config));

@@ -1,11 +1,10 @@
 import type pg from 'pg';
 import { matching } from '../../core/config/value-types.js';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
-import type { BaseGenericObjectPool } from '../../core/index.js';
 import { noop } from '../../core/utils/promises.js';
 import { asClient } from '../sql/as-client.js';
 import type { Checkout } from '../sql/checkout.js';
-import { type DropInOptions, readDropInOptions } from '../sql/drop-in-options.js';
+import { type DropInOptions, readDropInOptions, type SqlPool } from '../sql/drop-in-options.js';
 import { DropIn } from '../sql/drop-in.js';
 import { pgDriver } from './pg-driver.js';
 import {
@@ -24,7 +23,6 @@ export interface PgPoolOptions extends DropInOptions {
   types?: pg.CustomTypesConfig;
 }
 
-type AnyPool = BaseGenericObjectPool<object, unknown>;
 type ConnectCallback = (error: unknown, client?: pg.PoolClient, release?: () => void) => void;
 
 const typeParsers = matching(
@@ -38,7 +36,7 @@ class PgDropIn {
 
   constructor(
     private readonly face: pg.Pool,
-    pool: AnyPool,
+    pool: SqlPool,
     private readonly options: PgPoolOptions,
     private readonly onConnect?: (client: pg.Client) => unknown,
   ) {
@@ -167,7 +165,7 @@ class PgDropIn {
 }
 
 /** Makes a subclass of `pg.Pool`, as Prisma and Drizzle tell a pool by `instanceof`. */
-function poolClassFor(maker: string, pool: AnyPool, given: PgPoolOptions | undefined) {
+function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undefined) {
   const options = readDropInOptions(maker, pool, given, [['types', typeParsers]]);
   const stats = () => pool.internals.stats();
 
@@ -198,11 +196,11 @@ function poolClassFor(maker: string, pool: AnyPool, given: PgPoolOptions | undef
  * A `pg.Pool` for an ORM, whose clients are leases of `pool`. Inside a transaction on `pool`, its
  * statements join that. Its `end()` leaves `pool` open.
  */
-export function createPgPool(pool: AnyPool, options?: PgPoolOptions): pg.Pool {
+export function createPgPool(pool: SqlPool, options?: PgPoolOptions): pg.Pool {
   return new (poolClassFor('createPgPool', pool, options))();
 }
 
 /** A stand-in for the `pg` module whose `Pool` is `createPgPool()`'s, for TypeORM's `driver`. */
-export function createPgDriver(pool: AnyPool, options?: PgPoolOptions): typeof pg {
+export function createPgDriver(pool: SqlPool, options?: PgPoolOptions): typeof pg {
   return { ...pgDriver.load(), Pool: poolClassFor('createPgDriver', pool, options), native: null };
 }

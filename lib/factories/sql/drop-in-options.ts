@@ -1,10 +1,13 @@
 import { waitLimit } from '../../core/config/base-object-pool.config.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
 import type { Count, Duration, ValueType } from '../../core/config/value-types.js';
-import { PoolConfigError } from '../../core/index.js';
+import { type BaseGenericObjectPool, PoolConfigError } from '../../core/index.js';
 import { describeValue } from '../../core/utils/text.js';
-import type { AnyPool } from '../../context/holding.js';
 import { keyOption, LOAN_OPTIONS, orFunction } from '../../context/option-types.js';
+
+/** A plain or a keyed pool. */
+// oxlint-disable-next-line typescript/no-explicit-any -- a pool found by its name has no known type
+export type SqlPool = BaseGenericObjectPool<any, unknown>;
 
 /** Each is a value, or a function that is called in the borrower's context. */
 export interface DropInOptions {
@@ -20,11 +23,11 @@ export interface DropInOptions {
 
 export function readDropInOptions<Options extends DropInOptions>(
   maker: string,
-  pool: AnyPool,
+  pool: SqlPool,
   options: Options | undefined,
   ownTypes: [string, ValueType][] = [],
 ): Options {
-  if (!(pool as Partial<AnyPool> | undefined)?.internals) {
+  if (!(pool as Partial<SqlPool> | undefined)?.internals) {
     throw new PoolConfigError(undefined, [
       `${maker}() was given ${describeValue(pool)}, but needs the pool itself, as from getPoolToken()`,
     ]);
