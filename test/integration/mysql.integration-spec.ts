@@ -125,4 +125,60 @@ describeWithServer('MYSQL_URL', 'what is particular to MySQL', (url) => {
     server.proxy.cut();
     expect((await outcome).message).not.toContain('The pool closed');
   });
+
+  it.each([
+    '/* why */ SET TRANSACTION READ ONLY',
+    '-- why\nSET /* what */ TRANSACTION /* how */ READ ONLY',
+  ])('also drops %j on return', async (sql) => {
+    const pool = server.pool({ abandoned: null });
+    await pool.use((db) => db.query(sql));
+    await pool.use((db) => server.insert(db, 1));
+    expect(await server.ids()).toEqual([1]);
+  });
+
+  it('knows of a transaction after a prepared statement, or a long count of rows', async () => {
+    const pool = server.pool({ abandoned: null });
+    const rows = Array.from({ length: 300 }, (_, id) => `(${id})`).join(',');
+    for (const last of [
+      (db) => db.prepare('DO 0'),
+      (db) => db.execute('SELECT ?', [1]),
+      (db) => db.query(`INSERT INTO ${server.table} (id) VALUES ${rows}`),
+    ]) {
+      await pool.use(async (db) => {
+        await db.query('BEGIN');
+        await server.insert(db, -1);
+        await last(db);
+      });
+      expect(await pool.use(server.ids)).toEqual([]);
+    }
+  });
+
+  it('retires a connection that fails under a table lock left by an earlier borrower', async () => {
+    await server.admin.query(`CREATE TABLE ${server.schema}.other (id int)`);
+    const pool = server.pool({ abandoned: null });
+    await pool.use((db) => db.query(`LOCK TABLES ${server.schema}.other READ`));
+    await pool.use((db) => expect(server.ids(db)).rejects.toMatchObject({ errno: 1100 }));
+    expect(await pool.use(server.ids)).toEqual([]);
+  });
+
+  it.each(['reclaimed', 'cut off'])('fails the row stream of a connection %s', async (fault) => {
+    const pool = server.pool({ abandoned: null });
+    const { value: db } = await pool.borrow();
+    const id = await server.sessionId(db);
+    const rows = db.connection.query(mysql.sql.sleep).stream();
+    const outcome = rows.toArray().catch((error) => error);
+    await until(async () =>
+      expect(await mysql.rows(server.admin, mysql.sql.sleeping(id))).toHaveLength(1),
+    );
+
+    if (fault === 'cut off') server.proxy.cut();
+    else await pool.revoke(pool.holders()[0]!.id);
+    expect(await outcome).toHaveProperty('message');
+    await until(async () => expect(await server.isAlive(id)).toBe(false));
+  });
+
+  it('rejects on a dead handle, as the connection would', async () => {
+    const { db } = await server.pool().use((db) => ({ db }));
+    await expect(db.ping()).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+  });
 });
