@@ -64,7 +64,10 @@ export async function closeObject(
   const forceful = others.find((name) => FORCEFUL_CLOSE_METHODS.includes(name));
   const isReclaimed = reason === 'abandoned';
   const result = call(graceful);
-  if (!forceful || FORCEFUL_CLOSE_METHODS.includes(graceful)) return void (await result);
+  if (!forceful || FORCEFUL_CLOSE_METHODS.includes(graceful)) {
+    await result;
+    return;
+  }
 
   const closing = isThenable(result) || !isReclaimed ? result : died;
   if (!(await settlesWithin(closing, isReclaimed ? RECLAIM_GRACE_MILLIS : GRACE_MILLIS)))

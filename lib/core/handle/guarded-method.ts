@@ -11,7 +11,7 @@ const MAX_REMEMBERED = 32;
 export class GuardedMethod implements ProxyHandler<Method> {
   readonly proxy: Method;
   private readonly previous: GuardedMethod | undefined;
-  private readonly count: number;
+  readonly count: number;
 
   constructor(
     private readonly handle: { call(guarded: GuardedMethod, args: unknown[]): unknown },

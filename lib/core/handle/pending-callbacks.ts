@@ -44,8 +44,10 @@ export class CallbackCall {
   returned(result: unknown): Promise<void> | undefined {
     if (this.state === 'done') return undefined;
     // A promise reports the completion itself, and a function is a way to unsubscribe.
-    if (this.isGuess && (isThenable(result) || typeof result === 'function'))
-      return void this.dismiss();
+    if (this.isGuess && (isThenable(result) || typeof result === 'function')) {
+      this.dismiss();
+      return undefined;
+    }
     this.state = 'pending';
     this.owner.pending.add(this);
     const { facts } = this;
