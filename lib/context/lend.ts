@@ -100,7 +100,11 @@ function prepare(
   };
   const applySession = () => sessionHooksOf(pool)?.apply(lease.object, session);
   try {
-    const greetings = [...(loanHooksOf(pool) ?? [])].flatMap((hook) => hook(lease.object) ?? []);
+    const greetings: Promise<unknown>[] = [];
+    for (const hook of loanHooksOf(pool) ?? []) {
+      const greeting = hook(lease.object);
+      if (greeting) greetings.push(greeting);
+    }
     const ready = greetings.length > 0 ? Promise.all(greetings).then(applySession) : applySession();
     return ready ? ready.then(() => share(holding), discard) : share(holding);
   } catch (error) {

@@ -1,5 +1,5 @@
 export type { ConfigByKey, SqlFactoryOptions } from '../sql/sql-factory-options.interface.js';
-export type { MysqlFactoryOptions } from './mysql-factory-options.interface.js';
+export type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 export { mysqlFactory } from './mysql.factory.js';
 export { transaction } from './transaction.js';
 export type { DropInOptions, SqlPool } from '../sql/drop-in-options.js';

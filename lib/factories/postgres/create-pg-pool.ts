@@ -49,7 +49,7 @@ class PgDropIn {
   }
 
   connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
-    const connected = this.checkOut((checkout) => this.clientFor(checkout));
+    const connected = this.checkOut();
     if (!callback) return connected;
     // Outside the promise, so that what the callback throws is an uncaught exception, as with pg.
     connected.then(
@@ -105,9 +105,13 @@ class PgDropIn {
     }
   }
 
-  private async checkOut<Result>(use: (checkout: Checkout) => Result): Promise<Result> {
-    this.assertOpen();
-    return use(await this.dropIn.checkOut());
+  private checkOut(): Promise<pg.PoolClient> {
+    try {
+      this.assertOpen();
+      return Promise.resolve(this.dropIn.checkOut()).then((checkout) => this.clientFor(checkout));
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   private get isWatched(): boolean {

@@ -6,13 +6,12 @@ import type { Scope } from '../../context/scope.js';
 import { SqlClient } from '../../context/sql-client.js';
 import type { Transaction } from '../../context/transaction.js';
 import { describePlace, type Party } from '../../context/wait-line.js';
-import { nameAfterStatement } from './holder-name.js';
 
 /** A drop-in pool's use of a connection, from `connect()` to `release()`. */
 export class Checkout extends SqlClient {
   isReleased = false;
   /** Names the lease after each statement, if no call or route has named it. */
-  anonymousAs: string | undefined = undefined;
+  nameAfter: ((text: string) => string) | undefined = undefined;
 
   constructor(
     readonly holding: Holding,
@@ -29,8 +28,8 @@ export class Checkout extends SqlClient {
   override submit(statement: Statement, scope?: Scope): void {
     const { lease } = this.holding;
     if (lease.tracksUse && !this.isReleased) lease.recordUse();
-    if (this.anonymousAs && statement.text && !this.isReleased)
-      lease.holder = nameAfterStatement(this.anonymousAs, statement.text);
+    if (this.nameAfter && statement.text && !this.isReleased)
+      lease.holder = this.nameAfter(statement.text);
     super.submit(statement, scope);
   }
 

@@ -16,13 +16,14 @@ import { shareConnection } from '../../context/sql-handle.js';
 import type { Transaction } from '../../context/transaction.js';
 import { Checkout } from './checkout.js';
 import type { DropInOptions } from './drop-in-options.js';
-import { nameAfterStatement } from './holder-name.js';
+import { holderNamer } from './holder-name.js';
 
 const valueOf = <Value>(option: Value | (() => Value)): Value =>
   typeof option === 'function' ? (option as () => Value)() : option;
 
 /** What the drop-in pools of all drivers share: which connection a caller gets, and who has one. */
 export class DropIn {
+  private readonly nameAfter: ReturnType<typeof holderNamer>;
   private readonly loanHooks: Set<LoanHook>;
   private readonly checkouts = new Set<Checkout>();
   /** The size at which to forget the checkouts that were reclaimed and never released. */
@@ -37,8 +38,9 @@ export class DropIn {
     private readonly dialect: SqlDialect,
     private readonly options: DropInOptions,
     /** The function that made it, which names its leases when nothing else does. */
-    private readonly maker: string,
+    maker: string,
   ) {
+    this.nameAfter = holderNamer(maker);
     this.loanHooks = registerDropIn(pool);
   }
 
@@ -59,7 +61,7 @@ export class DropIn {
   checkOut(text?: string): Checkout | Promise<Checkout> {
     const scope = currentScope();
     const named = holderIn(scope);
-    const request = this.requestIn(scope, named ?? nameAfterStatement(this.maker, text ?? ''));
+    const request = this.requestIn(scope, named ?? this.nameAfter(text));
     const { pool, key } = request;
 
     const transaction = transactionIn(scope, pool, key);
@@ -75,7 +77,7 @@ export class DropIn {
     if (held) return this.takeOrBorrow(held, request, scope);
     const open = (holding: Holding) => {
       const checkout = this.open(holding, request, true);
-      if (named === undefined && text === undefined) checkout.anonymousAs = this.maker;
+      if (named === undefined && text === undefined) checkout.nameAfter = this.nameAfter;
       return checkout;
     };
     const borrowed = borrow(request, scope);
