@@ -1,7 +1,9 @@
 import { describe, expect, it, jest } from '@jest/globals';
+import { Logger } from '@nestjs/common';
 import { GenericKeyedObjectPool } from 'nestjs-pool/core';
 import { getEventListeners } from 'node:events';
 import { Link } from '../../lib/core/utils/linked-list.js';
+import { logBackgroundErrors } from '../../lib/module/pool-log.js';
 import { advance, settle, useFakeClock, watchTimers } from './support/clock.js';
 import { fail, hang, heapUsed, keyedPool, plainPool, times } from './support/fakes.js';
 
@@ -100,6 +102,15 @@ describe('the work for each borrower does not grow with the pool or the crowd', 
       },
     ],
     [
+      'when every borrower has a group and a priority of its own',
+      (size) => {
+        const { pool } = plainPool({ ...byHand, maxTotal: 2 });
+        return Promise.all(
+          times(size, (index) => pool.use(() => {}, { group: `g${index}`, priority: index })),
+        );
+      },
+    ],
+    [
       'when a burst meets a pool without a cap',
       (size) => {
         const { pool } = plainPool({ ...byHand, maxTotal: -1 });
@@ -142,12 +153,22 @@ describe('the log', () => {
     expect(log.at(-1)).toContain(`${1000 - written} earlier messages were suppressed`);
   });
 
-  it('gets nothing from the pool in an outage', async () => {
-    const { pool, factory, log } = plainPool({ minIdle: 2 });
-    factory.before.create = fail;
+  it('gets ten lines of a thousand failed creates, which hide no other failure', async () => {
+    const warn = jest.spyOn(Logger.prototype, 'warn').mockImplementation(() => {});
+    const { pool, factory } = plainPool();
+    logBackgroundErrors(pool);
+    const held = await pool.borrow();
+    factory.before.create = factory.before.passivate = fail;
     const tally = crowd(1000, () => pool.borrow());
     await advance(10_000);
-    expect([tally.rejected, log]).toEqual([1000, []]);
+    await held.release();
+
+    const lines = warn.mock.calls.map((call) => JSON.stringify(call).match(/\w+ failed/)![0]);
+    warn.mockRestore();
+    expect([tally.rejected, lines]).toEqual([
+      1000,
+      [...times(10, () => 'create failed'), 'passivate failed'],
+    ]);
   });
 });
 

@@ -96,7 +96,7 @@ export class BorrowErrors<T extends object> {
     // Most of the slots in the way may hold hooks that earlier borrowers gave up on.
     const { counters, unclaimed } = partition.size >= partition.maxTotal ? partition : this.slots;
     if (!unclaimed.first || unclaimed.size < counters.numActive) return 'exhausted';
-    return unclaimed.first.value.state === 'creating' ? 'create' : 'validation';
+    return unclaimed.first.value.state === 'preparing' ? 'validation' : 'create';
   }
 
   private counts({ key, counters, idle, waiters, maxTotal }: Partition<T>): string {

@@ -34,6 +34,7 @@ export class ObjectLifecycle<T extends object> {
     const { runner } = this;
     const { key, counters, lastFailure } = slot.partition;
     const startedAt = performance.now();
+    this.slots.toCreating(slot);
     if (!lastFailure) counters.progressed(startedAt);
     try {
       this.adopt(slot, await this.callFactory(slot), startedAt);
@@ -60,7 +61,7 @@ export class ObjectLifecycle<T extends object> {
   /** Destroys an object that no hook or holder is using, and then frees its slot. Never rejects. */
   destroy(slot: Slot<T>, reason: DestroyReason, closing?: unknown): Promise<void> {
     if (slot.state === 'destroyed') return DONE;
-    const hasObject = slot.state !== 'creating';
+    const hasObject = slot.state !== 'reserved' && slot.state !== 'creating';
     this.slots.toDestroyed(slot);
     if (hasObject) return detached(() => this.destroyAndFree(slot, reason, closing));
     this.free(slot);

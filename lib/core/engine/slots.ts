@@ -12,10 +12,10 @@ import { WaitLine } from './queue/wait-line.js';
 const LIFETIME_JITTER = 0.25;
 
 /**
- * `preparing`: an activate, validate or passivate hook has it. `testing`: the same, while it keeps
+ * `reserved`: its create has not begun. `preparing`: an activate, validate or passivate hook has it. `testing`: the same, while it keeps
  * its place among the idle. `destroyed` begins when the destroy does, and is final.
  */
-type SlotState = 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
+type SlotState = 'reserved' | 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
 
 /** Other files read these records, and change them only through `Slots`. */
 export type Slot<T extends object> = Readonly<SlotRecord<T>>;
@@ -23,7 +23,7 @@ export type Partition<T extends object> = Readonly<PartitionRecord<T>>;
 
 /** One place in the pool, from before its object is made until after that object is destroyed. */
 class SlotRecord<T extends object> {
-  state: SlotState = 'creating';
+  state: SlotState = 'reserved';
   /** Set once the state has left `creating`. */
   object: T = undefined!;
   /** Set exactly while the state is `lent`. */
@@ -199,6 +199,10 @@ export class Slots<T extends object> {
     if (victim) write(victim).replacement = slot;
     else this.size++;
     return slot;
+  }
+
+  toCreating(slot: Slot<T>): void {
+    write(slot).state = 'creating';
   }
 
   fill(slot: Slot<T>, object: T, now: number): void {

@@ -52,7 +52,7 @@ export class Supplier<T extends object> {
     const { partition } = slot;
     // While a victim was being destroyed, the borrower may have left or the cap been lowered.
     const isAboveCap = slots.size > slots.maxTotal || partition.size > partition.maxTotal;
-    if (this.pool.demandOf(partition) === 0 || isAboveCap || slot.state === 'destroyed')
+    if (this.pool.demandOf(partition) === 0 || isAboveCap)
       return void lifecycle.destroy(slot, 'surplus');
     detached(() => {
       lifecycle.create(slot).then(

@@ -21,12 +21,17 @@ export interface HookCall {
   key: Key;
   thing?: Thing;
   limitAt: number;
+  /** A create's. */
+  signal?: AbortSignal;
   isDone?: boolean;
+  doneAt?: number;
   error?: Error;
 }
 
 export interface Borrow {
   key: Key;
+  priority: number;
+  group?: string;
   /** How many borrows had been started when this one's call returned. */
   queuedBefore: number;
   earliestTimeout: number;
@@ -51,15 +56,19 @@ export class Ledger {
   additions = 0;
   closing: 'no' | 'started' | 'settled' = 'no';
   closeDeadline = Infinity;
+  isPaused = false;
+  /** Whether a cap has ever been lowered. */
+  hasShrunk = false;
+  permits = Infinity;
 
   check(holds: unknown, promise: string, otherwise: string) {
     if (!holds) this.violations.push(`${promise}: ${otherwise} (step ${this.step})`);
   }
 
   /** Whether the pool has stopped waiting for this call, or may have. */
-  isOutlived({ hook, limitAt }: HookCall) {
+  isOutlived({ hook, limitAt, signal }: HookCall) {
     const now = performance.now();
-    if (now >= limitAt) return true;
+    if (now >= limitAt || signal?.aborted) return true;
     if (hook === 'create') return this.closing !== 'no';
     return hook !== 'destroy' && now >= this.closeDeadline;
   }

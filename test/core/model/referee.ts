@@ -20,7 +20,7 @@ const MAX_CALLS = 3000;
 export const callerContext = new AsyncLocalStorage<object>();
 
 const count = <T>(items: T[], test: (item: T) => unknown) => items.filter(test).length;
-const orInfinity = (limit: number) => (limit < 0 ? Infinity : limit);
+const orInfinity = (limit: number | string) => (+limit < 0 ? Infinity : +limit);
 
 function valueOf({ lease }: Borrow) {
   try {
@@ -50,7 +50,7 @@ export class Referee {
     const { ledger } = this;
     const { hook, thing } = call;
     this.detached(hook);
-    if (!thing) this.checkCap();
+    if (!thing) this.checkRoomToCreate(call.key);
     else {
       ledger.check(!thing.destroyCall, DESTROYED_ONCE, `${hook} got a destroyed object`);
       const { borrow } = thing;
@@ -70,9 +70,18 @@ export class Referee {
     const isJustified = {
       invalid: !!thing.isBroken || hadHookFail || thing.context.signal.aborted,
       closed: ledger.closing !== 'no',
-      surplus: (this.config.maxIdle ?? this.config.maxIdlePerKey) >= 0,
+      surplus: (this.config.maxIdle ?? this.config.maxIdlePerKey) >= 0 || ledger.hasShrunk,
     }[reason];
     ledger.check(isJustified !== false, ONE_DEADLINE, `a sound object was destroyed as ${reason}`);
+  }
+
+  lent() {
+    this.ledger.check(!this.ledger.isPaused, ONE_HOLDER, 'a paused pool lent an object');
+  }
+
+  usageReported({ size }) {
+    this.detached('the budget');
+    this.ledger.check(size >= this.ledger.slots().length, REAL_CAP, 'an object has no permit');
   }
 
   served(borrow: Borrow, context: object) {
@@ -81,6 +90,7 @@ export class Referee {
     const { thing } = borrow;
     if (!thing) return;
     ledger.check(!ledger.isOpen(thing.borrow), ONE_HOLDER, 'an object has two holders');
+    ledger.check(this.roomOf(borrow.group) >= 0, REAL_CAP, 'a group is above its cap');
     ledger.check(thing.key === borrow.key, ONE_HOLDER, "a borrower got another key's object");
     ledger.check(!thing.isDirty, ONE_HOLDER, 'an object was lent before it was reset');
     ledger.check(!thing.isBroken && !thing.destroyCall, ONE_HOLDER, 'a dead object was lent');
@@ -103,6 +113,7 @@ export class Referee {
         POOL_CLOSED: ledger.closing !== 'no',
         POOL_EXHAUSTED: !config.blockWhenExhausted,
         POOL_QUEUE_FULL: config.maxWaiters >= 0,
+        POOL_OVERLOADED: config.targetWaitMillis > 0,
       }[error.code];
       ledger.check(isExpected, NO_STRAY, `a borrow was rejected with ${error.stack}`);
     }
@@ -142,12 +153,39 @@ export class Referee {
     return orInfinity(perKey?.[key!]?.maxTotal ?? maxTotalPerKey ?? maxTotal);
   }
 
-  private checkCap() {
+  private get maxTotal() {
+    return Math.min(orInfinity(this.config.maxTotal), this.ledger.permits);
+  }
+
+  private fits(slots: Key[], key: Key) {
+    return (
+      slots.length <= this.maxTotal && count(slots, (other) => other === key) <= this.capOf(key)
+    );
+  }
+
+  /** How many more objects a group may hold. */
+  private roomOf(group: string | undefined) {
+    const { ledger, config } = this;
+    const held = count(ledger.borrows, (other) => other.group === group && ledger.isOpen(other));
+    return group ? orInfinity(config.maxPerGroup) - held : Infinity;
+  }
+
+  private checkRoomToCreate(key: Key) {
     const slots = this.ledger.slots();
-    const fits =
-      slots.length <= orInfinity(this.config.maxTotal) &&
-      slots.every((key) => count(slots, (other) => other === key) <= this.capOf(key));
-    this.ledger.check(fits, REAL_CAP, `${slots.length} slots are in use`);
+    this.ledger.check(this.fits(slots, key), REAL_CAP, `a create makes ${slots.length} slots`);
+  }
+
+  /** After a cap is lowered, the objects above it may stay only for as long as they are busy. */
+  private checkCap() {
+    const { ledger } = this;
+    const staying = ledger.things.filter(
+      ({ destroyCall, context }) => !destroyCall && !context.signal.aborted,
+    );
+    const [slots, keys] = ledger.hasShrunk
+      ? [staying, ledger.resting()].map((things) => things.map(({ key }) => key))
+      : [ledger.slots(), ledger.slots()];
+    const fits = keys.every((key) => this.fits(slots, key));
+    ledger.check(fits, REAL_CAP, `${slots.length} slots are in use`);
   }
 
   private checkLeases({ numActive, numIdle }) {
@@ -173,31 +211,56 @@ export class Referee {
     const { ledger } = this;
     const waiting = ledger.waiting();
     ledger.check(numWaiters === waiting.length, NO_STRANDING, 'numWaiters is wrong');
-    for (const { key, deadline, controller, queuedBefore } of waiting) {
+    for (const waiter of waiting) {
+      const { key, deadline, controller, queuedBefore } = waiter;
       ledger.check(performance.now() < deadline, ONE_DEADLINE, 'a borrow waits past its deadline');
       ledger.check(!controller.signal.aborted, ONE_DEADLINE, 'an aborted borrow still waits');
       ledger.check(ledger.closing === 'no', NO_STRANDING, 'a borrow waits in a closed pool');
       const wasOvertaken = ledger.borrows
         .slice(queuedBefore)
-        .some((later) => later.key === key && later.state === 'served');
+        .some(
+          (later) => later.key === key && later.state === 'served' && this.goesFirst(waiter, later),
+        );
       ledger.check(!wasOvertaken, NO_STRANDING, 'a waiter was overtaken');
       ledger.check(!this.isStranded(key), NO_STRANDING, 'a waiter could have been served');
     }
   }
 
+  /** Between groups of one priority, and for a group with a cap, it depends on what they hold. */
+  private goesFirst(earlier: Borrow, later: Borrow) {
+    if (earlier.group === later.group) return earlier.priority >= later.priority;
+    return earlier.priority > later.priority && (!earlier.group || this.config.maxPerGroup < 0);
+  }
+
+  /** Whether the key may be between two attempts to create, or still waiting for one. */
+  private mayBackOff(key: Key) {
+    // A timer that fires late in a step can start a pause up to 150 ms after the hook ended.
+    const { createBackoffMillis: millis } = this.config;
+    const isRecent = (call: HookCall) =>
+      (call.doneAt ?? call.limitAt) + millis + 150 >= performance.now();
+    return millis > 0 && this.ledger.calls.some((call) => call.key === key && isRecent(call));
+  }
+
   private isStranded(key: Key) {
     const { ledger } = this;
+    if (ledger.isPaused) return false;
     const isOwn = (item: { key: Key }) => item.key === key;
     const running = ledger.running();
     // Another key's object may be making way for one of this key's.
     const makingWay = count(running, (call) => call.hook === 'destroy' && !isOwn(call));
     const coming = count(running, (call) => isOwn(call) && call.hook !== 'destroy') + makingWay;
-    if (count(ledger.waiting(), isOwn) <= coming) return false;
+    const waiting = ledger.waiting().filter(isOwn);
+    const servable = count(waiting, (waiter) => {
+      const ofGroup = waiting.filter(({ group }) => group === waiter.group);
+      return ofGroup.indexOf(waiter) < this.roomOf(waiter.group);
+    });
+    if (servable <= coming) return false;
     const resting = ledger.resting();
     if (resting.some(isOwn)) return true;
+    if (this.mayBackOff(key)) return false;
     const slots = ledger.slots();
     if (count(slots, (other) => other === key) + makingWay >= this.capOf(key)) return false;
-    return slots.length < orInfinity(this.config.maxTotal) || resting.length > 0;
+    return slots.length < this.maxTotal || (slots.length === this.maxTotal && resting.length > 0);
   }
 
   private checkEndOfLife() {
@@ -219,7 +282,11 @@ export class Referee {
     // A borrow that loses an object on its way is entitled to another try.
     const retries = count(ledger.things, (thing) => thing.destroyCall);
     const topUps = (config.minIdle ?? config.minIdlePerKey) * 3 * Math.ceil(performance.now() / 50);
-    const allowed = ledger.borrows.length + ledger.additions + retries + topUps;
+    // With a back-off the attempts answer to the clock: one for each key and pause.
+    const { createBackoffMillis: pause } = config;
+    const keys = new Set(ledger.borrows.map(({ key }) => key)).size;
+    const timed = pause > 0 ? keys * Math.floor(performance.now() / (Math.min(pause, 50) / 2)) : 0;
+    const allowed = ledger.borrows.length + ledger.additions + retries + topUps + timed;
     ledger.check(failedCreates <= allowed, NO_STORM, `${failedCreates} creates have failed`);
   }
 

@@ -24,6 +24,11 @@ const action = fc.record({
     [1, 'touch'],
     [1, 'toggleOutage'],
     [1, 'close'],
+    [3, 'reconfigure'],
+    [1, 'pause'],
+    [2, 'resume'],
+    [1, 'revoke'],
+    [3, 'setPermits'],
   ),
   pick: fc.noBias(fc.nat(359)),
   microtasksAfter: weighted([4, 0], [1, 1], [1, 2], [1, 4]),
@@ -56,6 +61,9 @@ const sharedConfig = {
   maxUses: weighted([3, -1], [1, 2]),
   createTimeoutMillis: fc.constantFrom(80, 300),
   hookTimeoutMillis: fc.constantFrom(40, 150),
+  targetWaitMillis: weighted([2, -1], [1, 4]),
+  maxPerGroup: weighted([3, -1], [1, 1], [1, 2]),
+  createBackoffMillis: weighted([3, -1], [1, 15], [1, 60]),
 };
 
 const idleLimits = weighted(
@@ -84,6 +92,8 @@ export const scenarios = (keyed: boolean) =>
     keyed: fc.constant(keyed),
     sizes: (keyed ? keyedSizes : plainSizes) as fc.Arbitrary<object>,
     config: fc.record(sharedConfig),
+    // Each is off in most schedules, so that they are tried alone as well as together.
+    uses: fc.record({ priorities: rarely, groups: rarely, liveControl: rarely, budget: rarely }),
     abandoned: fc.record({
       removeAbandonedOnBorrow: rarely,
       removeAbandonedOnMaintenance: rarely,

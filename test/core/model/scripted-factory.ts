@@ -33,8 +33,12 @@ export class ScriptedFactory {
       });
     return {
       create: (context) =>
-        this.call('create', context.key, undefined, (isRefused) =>
-          isRefused ? null : this.deliver(context),
+        this.call(
+          'create',
+          context.key,
+          undefined,
+          (isRefused) => (isRefused ? null : this.deliver(context)),
+          context.signal,
         ),
       destroy: (thing: Thing, reason) => {
         this.referee.destroying(thing, reason);
@@ -64,10 +68,10 @@ export class ScriptedFactory {
     return thing;
   }
 
-  private call(hook: string, key: Key, thing: Thing | undefined, succeed) {
+  private call(hook: string, key: Key, thing: Thing | undefined, succeed, signal?) {
     const { createTimeoutMillis, hookTimeoutMillis } = this.scenario.config;
     const limitAt = performance.now() + (thing ? hookTimeoutMillis : createTimeoutMillis);
-    const call: HookCall = { hook, key, thing, limitAt };
+    const call: HookCall = { hook, key, thing, limitAt, signal };
     const { timing, outcome, callsBack } = this.next(hook);
     this.ledger.calls.push(call);
     const mayGoOn = this.referee.hookCalled(call);
@@ -75,7 +79,7 @@ export class ScriptedFactory {
     this.callBack(callsBack);
 
     const finish = () => {
-      call.isDone = true;
+      Object.assign(call, { isDone: true, doneAt: performance.now() });
       if (outcome !== 'throw' && (thing || !this.isDown)) return succeed(outcome === 'refuse');
       if (thing) thing.isBroken = true;
       throw (call.error = scriptedError(hook, key));

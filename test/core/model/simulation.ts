@@ -7,7 +7,32 @@ import { callerContext, Referee } from './referee.js';
 import { type Action, KEYS, type Scenario } from './scenario.js';
 import { ScriptedFactory, scriptedError } from './scripted-factory.js';
 
-const HEARD_EVENTS = ['create', 'destroy', 'borrow', 'return', 'timeout', 'abandoned', 'revoked'];
+const HEARD_EVENTS = [
+  'create',
+  'destroy',
+  'borrow',
+  'return',
+  'timeout',
+  'abandoned',
+  'revoked',
+  'reject',
+  'reconfigure',
+  'pause',
+  'resume',
+];
+const CHANGES = [
+  { maxTotal: 1 },
+  { maxTotal: '2' },
+  { maxTotal: 4 },
+  { maxWaitMillis: 50 },
+  { maxWaitMillis: 300 },
+  { lifo: false },
+];
+const KEYED_CHANGES = [
+  { maxTotalPerKey: 1 },
+  { maxTotalPerKey: 3 },
+  { perKey: { a: { maxTotal: 1 } } },
+];
 
 const choose = <T>(items: T[], pick: number): T | undefined => items[pick % items.length];
 
@@ -17,6 +42,9 @@ export class Simulation {
   readonly referee: Referee;
   private readonly factory: ScriptedFactory;
   private readonly pool;
+  /** The settings as they were last given. */
+  private readonly config;
+  private budgeted;
 
   constructor(
     private readonly scenario: Scenario,
@@ -24,14 +52,20 @@ export class Simulation {
     timers: TimerWatch,
   ) {
     const { ledger } = this;
-    const config = { ...scenario.config, ...scenario.sizes };
+    const config = (this.config = { ...scenario.config, ...scenario.sizes });
     const abandoned = { ...scenario.abandoned, logWriter: { write() {} } };
     const Pool = scenario.keyed ? GenericKeyedObjectPool : GenericObjectPool;
     this.referee = new Referee(ledger, config, timers);
     this.factory = new ScriptedFactory(scenario, scheduler, ledger, this.referee, (action) =>
       this.perform(action),
     );
-    this.pool = callerContext.run({}, () => new Pool(this.factory.hooks(), config, abandoned));
+    const budget = scenario.uses.budget ? this.budget() : undefined;
+    this.pool = callerContext.run(
+      {},
+      () => new Pool(this.factory.hooks(), config, abandoned, { budget }),
+    );
+    if (scenario.uses.liveControl) this.pool.on('borrow', () => this.referee.lent());
+    this.actions.setPermits(2);
     for (const event of ['factoryError', 'listenerError']) {
       this.pool.on(event, ({ error }) => ledger.reportedErrors.add(error));
     }
@@ -103,7 +137,53 @@ export class Simulation {
     },
     toggleOutage: () => (this.factory.isDown = !this.factory.isDown),
     close: (pick) => this.close(choose([100, 0, 30], pick)!),
+    reconfigure: (pick) => {
+      if (!this.isControlled) return;
+      const changes = choose([...CHANGES, ...(this.scenario.keyed ? KEYED_CHANGES : [])], pick);
+      Object.assign(this.config, changes);
+      this.ledger.hasShrunk = true;
+      this.pool.reconfigure(changes);
+    },
+    pause: () => this.setPaused(true),
+    resume: () => this.setPaused(false),
+    revoke: (pick) => {
+      const holder = this.isControlled && choose(this.pool.holders(), pick);
+      if (holder) this.mayFail(this.pool.revoke(holder.id));
+    },
+    setPermits: (pick) => {
+      if (!this.budgeted) return;
+      Object.assign(this.ledger, { permits: pick % 5, hasShrunk: true });
+      this.budgeted.setPermits(pick % 5);
+    },
   };
+
+  private get isControlled() {
+    return this.scenario.uses.liveControl && this.ledger.closing === 'no';
+  }
+
+  private setPaused(isPaused: boolean) {
+    if (!this.isControlled) return;
+    this.ledger.isPaused = isPaused;
+    this.pool[isPaused ? 'pause' : 'resume']();
+  }
+
+  /** Gives the permits that the schedule says, whatever the pool asks for. */
+  private budget() {
+    const member = {
+      usageChanged: () => this.referee.usageReported(this.budgeted.usage()),
+      refresh: async () => {},
+      status: () => ({
+        name: 'fleet',
+        maxTotal: 4,
+        held: this.ledger.permits,
+        total: 4,
+        reachable: true,
+        members: [],
+      }),
+      leave: async () => {},
+    };
+    return { join: (pool) => ((this.budgeted = pool), member) };
+  }
 
   private keyArgument(pick: number) {
     return this.scenario.keyed ? [choose(KEYS, pick)] : [];
@@ -119,7 +199,10 @@ export class Simulation {
 
   private borrow(pick: number) {
     const { borrows } = this.ledger;
-    const { config } = this.scenario;
+    const { config } = this;
+    const { uses } = this.scenario;
+    const priority = uses.priorities ? choose([0, 0, 1, -1], pick >> 2)! : 0;
+    const group = uses.groups ? choose([undefined, 'x', 'y'], pick >> 4) : undefined;
     const keyArgument = this.keyArgument(pick);
     const maxWaitMillis = choose([undefined, undefined, undefined, 30, 0], pick);
     const limit = maxWaitMillis ?? config.maxWaitMillis;
@@ -128,6 +211,8 @@ export class Simulation {
     const shared = pick % 8 === 0 ? borrows.at(-1)?.controller : undefined;
     const borrow: Borrow = {
       key: keyArgument[0],
+      priority,
+      group,
       state: 'waiting',
       controller: shared ?? new AbortController(),
       earliestTimeout: limit < 0 ? Infinity : now + limit,
@@ -136,13 +221,15 @@ export class Simulation {
     };
     const context = callerContext.getStore()!;
     borrows.push(borrow);
-    this.pool.borrow(...keyArgument, { signal: borrow.controller.signal, maxWaitMillis }).then(
-      (lease) => this.receive(borrow, lease, context),
-      (error) => {
-        borrow.state = 'rejected';
-        this.referee.rejected(borrow, error);
-      },
-    );
+    this.pool
+      .borrow(...keyArgument, { signal: borrow.controller.signal, maxWaitMillis, priority, group })
+      .then(
+        (lease) => this.receive(borrow, lease, context),
+        (error) => {
+          borrow.state = 'rejected';
+          this.referee.rejected(borrow, error);
+        },
+      );
     borrow.queuedBefore = borrows.length;
   }
 
