@@ -101,7 +101,7 @@ export class ObjectLifecycle<T extends object> {
     // Each old sibling will meet the same error, which says nothing about the objects made since.
     if (slot.state === 'destroyed' || slot.retiredAs === 'cleared') return;
     if (slot.uses === 0) this.slots.markDead(slot, new Error('The factory retired a new object'));
-    void this.retire(slot, 'invalid');
+    if (slot.uses === 0 || scope !== 'all') void this.retire(slot, 'invalid');
     if (scope === 'all') void this.clear(slot.partition.key, true);
   }
 

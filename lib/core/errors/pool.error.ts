@@ -10,7 +10,8 @@ export type PoolErrorCode =
   | 'POOL_KEY_REQUIRED'
   | 'LEASE_ENDED'
   | 'NO_POOL_SCOPE'
-  | 'TRANSACTION_ABORTED';
+  | 'TRANSACTION_ABORTED'
+  | 'TRANSACTION_OUTCOME_UNKNOWN';
 
 /** Every error that this package raises. Tell them apart by `code`, not by message. */
 export class PoolError extends Error {
