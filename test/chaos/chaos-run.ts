@@ -8,6 +8,7 @@ import type { Backends } from './backends.js';
 import { Traffic } from './traffic.js';
 
 export const TOTAL_BALANCE = 1_000_000;
+export const APP_ARGUMENTS = ['--expose-gc', 'test/chaos/app/main.js'];
 
 const REQUESTS_PER_ROUND = 10_000;
 const KILL_EVERY_MILLIS = 700;
@@ -23,6 +24,8 @@ export class ChaosRun {
   readonly falseUps: unknown[] = [];
   /** After each round, with nothing lent and the garbage collected. */
   readonly heapBytes: number[] = [];
+  /** The downloads and event streams that arrived with every page. */
+  readonly wholeStreams = { download: 0, events: 0 };
   shutdown!: { exit: number | string; millis: number };
   /** What the app's referee wrote as the process exited. */
   verdict: any;
@@ -36,7 +39,7 @@ export class ChaosRun {
 
   async run(requests: number) {
     const { build, backends } = this;
-    this.sample = new SampleProcess(build, backends.env, ['--expose-gc', 'test/chaos/app/main.js']);
+    this.sample = new SampleProcess(build, backends.env, APP_ARGUMENTS);
     await this.sample.listening();
     this.traffic = new Traffic(this.sample.url, (kind, body) => this.checkAnswer(kind, body));
 
@@ -118,6 +121,9 @@ export class ChaosRun {
   private checkAnswer(kind: string, body: any) {
     if (kind === 'visit' && body.schema !== `${this.backends.namespace}_${body.tenant}`) {
       this.wrongAnswers.push(body);
+    }
+    if (kind in this.wholeStreams && /page 1;.*page 2;.*page 3;/s.test(body)) {
+      this.wholeStreams[kind]++;
     }
     // A borrower inside another's open transaction would see its debit.
     if (kind === 'balances') {

@@ -1,9 +1,14 @@
-import { afterAll, beforeAll, expect, it } from '@jest/globals';
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { buildSample } from '../sample/build-sample.js';
+import { dropSchemas, newNamespace } from '../sample/namespace.js';
+import { SampleProcess } from '../sample/sample-process.js';
 import { describeWithServer } from '../support/servers.js';
+import { PostgresPair } from '../support/throwaway-postgres.js';
 import { until } from '../support/until.js';
 import { Backends } from './backends.js';
-import { ChaosRun, TOTAL_BALANCE } from './chaos-run.js';
+import { APP_ARGUMENTS, ChaosRun, TOTAL_BALANCE } from './chaos-run.js';
+import { type Answer, runOverload } from './overload-run.js';
+import { type Attempt, runSwitchover } from './switchover-run.js';
 
 /** The short form, unless `npm run test:chaos` or its caller asks for more. */
 const REQUESTS = Number(process.env.CHAOS_REQUESTS?.replace(/[\s,_]/g, '') || 4000);
@@ -16,8 +21,9 @@ const HEAP_SLACK_BYTES = 3e6;
 
 const sum = (values: number[]) => values.reduce((total, value) => total + value, 0);
 
-function suite(databaseUrl: string, redisUrl: string) {
-  const build = buildSample('test/chaos/app/tsconfig.json');
+type Build = ReturnType<typeof buildSample>;
+
+function faultsSuite(build: Build, databaseUrl: string, redisUrl: string) {
   const backends = new Backends(databaseUrl, redisUrl);
   const chaos = new ChaosRun(build, backends);
   const networkPools = ['db', 'tenants', 'redis'] as const;
@@ -40,6 +46,7 @@ function suite(databaseUrl: string, redisUrl: string) {
     const figures = {
       requests: traffic.sent,
       outcomes: traffic.totals(),
+      wholeStreams: chaos.wholeStreams,
       commandsWatched: verdict.commandsSeen,
       backendsKilled: backends.killed,
       outages,
@@ -109,7 +116,9 @@ function suite(databaseUrl: string, redisUrl: string) {
     expect(chaos.verdict.unhandled).toEqual([]);
   });
 
-  it('keeps the heap flat', () => {
+  it('keeps the heap flat, through downloads and event streams too', () => {
+    expect(chaos.wholeStreams.download).toBeGreaterThan(REQUESTS / 100);
+    expect(chaos.wholeStreams.events).toBeGreaterThan(REQUESTS / 100);
     expect(chaos.heapBytes.at(-1)! - chaos.heapBytes[0]!).toBeLessThan(HEAP_SLACK_BYTES);
   });
 
@@ -128,6 +137,109 @@ function suite(databaseUrl: string, redisUrl: string) {
   });
 }
 
-describeWithServer('DATABASE_URL', 'the sample in chaos, on PostgreSQL', (databaseUrl) =>
-  describeWithServer('REDIS_URL', 'and Redis', (redisUrl) => suite(databaseUrl, redisUrl)),
+function overloadSuite(build: Build, databaseUrl: string, redisUrl: string) {
+  const namespace = newNamespace();
+  let sample: SampleProcess;
+  let run: Awaited<ReturnType<typeof runOverload>>;
+  const withStatus = (wanted: number) => run.during.filter(({ status }) => status === wanted);
+  const medianMillis = (answers: Answer[]) =>
+    Math.round(answers.map(({ millis }) => millis).sort((a, b) => a - b)[answers.length >> 1]!);
+
+  beforeAll(async () => {
+    const env = { DATABASE_URL: databaseUrl, REDIS_URL: redisUrl, SAMPLE_NAMESPACE: namespace };
+    sample = new SampleProcess(build, env, APP_ARGUMENTS);
+    run = await runOverload(await sample.listening());
+    const figures = [201, 503].map((status) => ({
+      status,
+      count: withStatus(status).length,
+      medianMillis: medianMillis(withStatus(status)),
+    }));
+    process.stdout.write(`overload, with room for ${run.mostServed}: ${JSON.stringify(figures)}\n`);
+  }, 90_000);
+  afterAll(async () => {
+    await sample.stop();
+    await dropSchemas(databaseUrl, namespace);
+  });
+
+  it('refuses the excess with 503 and Retry-After, and counts it', () => {
+    const refused = run.during.filter(({ status }) => status !== 201);
+    expect(refused.length).toBeGreaterThan(run.during.length / 3);
+    for (const answer of refused) {
+      expect(answer).toMatchObject({ status: 503, code: 'POOL_OVERLOADED', retryAfter: '1' });
+    }
+    expect(run.stats.rejectedCountByCode).toEqual({ POOL_OVERLOADED: refused.length });
+  });
+
+  it('serves the rest, and lets nobody wait until the deadline', () => {
+    expect(withStatus(201).length).toBeGreaterThan(run.mostServed / 2);
+    expect(run.stats.timedOutCount).toBe(0);
+  });
+
+  it('stays healthy, and refuses nobody once the load has dropped', () => {
+    expect(run.health.status).toBe('up');
+    expect(new Set(run.after.map(({ status }) => status))).toEqual(new Set([201]));
+  });
+
+  it('does not flood the log', () => {
+    const lines = sample.log.split('\n').filter((line) => line.includes('POOL_OVERLOADED'));
+    expect(lines.length).toBeGreaterThan(0);
+    expect(lines.length).toBeLessThanOrEqual(30);
+  });
+}
+
+function switchoverSuite(build: Build, redisUrl: string) {
+  const namespace = newNamespace();
+  let pair: PostgresPair;
+  let sample: SampleProcess;
+  let attempts: Attempt[];
+  const sent = (when: Attempt['phase']) => attempts.filter(({ phase }) => phase === when);
+  const failed = (some: Attempt[]) => some.filter(({ status }) => status !== 201);
+
+  beforeAll(async () => {
+    pair = await PostgresPair.start();
+    const env = { DATABASE_URL: pair.url, REDIS_URL: redisUrl, SAMPLE_NAMESPACE: namespace };
+    sample = new SampleProcess(build, env, APP_ARGUMENTS);
+    attempts = await runSwitchover(await sample.listening(), pair);
+    const figures = (['before', 'during', 'after'] as const).map(
+      (phase) => `${failed(sent(phase)).length} of ${sent(phase).length} ${phase}`,
+    );
+    process.stdout.write(`switchover, orders that failed: ${figures.join(', ')}\n`);
+  }, 180_000);
+  afterAll(async () => {
+    await sample?.stop();
+    await pair?.stop();
+  });
+
+  it('meets the read-only server, and then fails at most once for each connection', async () => {
+    const { maxTotal } = (await sample.get('/referee')).body.pools.db;
+    expect(sample.log).toContain('read-only transaction');
+    expect(failed(sent('after')).length).toBeLessThanOrEqual(maxTotal);
+  });
+
+  it('has on the new primary every order that it confirmed, once, and no other', async () => {
+    const stored = await pair.standby.query(`SELECT item FROM ${namespace}.orders`);
+    const confirmed = attempts.filter(({ status }) => status === 201);
+    const items = (orders: { item: string }[]) => orders.map(({ item }) => item).sort();
+    expect(items(stored)).toEqual(items(confirmed));
+    expect(
+      await pair.standby.query(`SELECT sum(balance)::integer AS total FROM ${namespace}.accounts`),
+    ).toEqual([{ total: TOTAL_BALANCE }]);
+  });
+
+  it('leaves the old primary, healthy and with nothing unhandled', async () => {
+    await pair.primary.waitFor(
+      "(SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'client backend') = 1",
+    );
+    expect((await sample.get('/health')).body.details.db.status).toBe('up');
+    expect((await sample.get('/referee')).body).toMatchObject({ unhandled: [], violations: [] });
+  });
+}
+
+describeWithServer('DATABASE_URL', 'the sample on PostgreSQL', (databaseUrl) =>
+  describeWithServer('REDIS_URL', 'and Redis', (redisUrl) => {
+    const build = buildSample('test/chaos/app/tsconfig.json');
+    describe('in chaos', () => faultsSuite(build, databaseUrl, redisUrl));
+    describe('at three times its capacity', () => overloadSuite(build, databaseUrl, redisUrl));
+    describe('through a switchover to a standby', () => switchoverSuite(build, redisUrl));
+  }),
 );

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import http from 'node:http';
-import { json } from 'node:stream/consumers';
+import { text } from 'node:stream/consumers';
 import { setTimeout as sleep } from 'node:timers/promises';
 
 const CLIENTS = 40;
@@ -16,7 +16,7 @@ const customer = () => randomInt(2, 101);
 /** Each kind of request: how many in 10,000, and its method, path and body. */
 const MIX: Record<string, [number, () => [string, string, object?]]> = {
   transfer: [
-    2500,
+    2000,
     () => [
       'POST',
       '/accounts/transfers',
@@ -24,9 +24,11 @@ const MIX: Record<string, [number, () => [string, string, object?]]> = {
     ],
   ],
   order: [500, () => ['POST', '/orders', { account: customer(), item: 'tea', price: 1 }]],
-  balances: [1500, () => ['GET', '/accounts']],
-  increment: [2500, () => ['POST', `/counters/${randomInt(COUNTERS)}`]],
+  balances: [1200, () => ['GET', '/accounts']],
+  increment: [2300, () => ['POST', `/counters/${randomInt(COUNTERS)}`]],
   visit: [2000, () => ['POST', `/tenants/${TENANTS[randomInt(TENANTS.length)]}/visits`]],
+  download: [500, () => ['GET', '/streams/download']],
+  events: [500, () => ['GET', '/streams/events']],
   hash: [18, () => ['POST', '/passwords/hash', { password: 'secret' }]],
   'cpu/hang': [2, () => ['GET', '/passwords/hang']],
 };
@@ -110,9 +112,9 @@ export class Traffic {
           .end(body && JSON.stringify(body)),
       );
       const status = response.statusCode!;
-      if (status < 300 && response.headers['content-type'])
-        this.onAnswer(kind, await json(response));
-      else await response.toArray();
+      const answer = await text(response);
+      const isJson = response.headers['content-type']?.includes('json');
+      if (status < 300) this.onAnswer(kind, isJson ? JSON.parse(answer) : answer);
       return status;
     } catch {
       return ending;

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { Controller, type NestInterceptor, Post, UseInterceptors } from '@nestjs/common';
+import { Controller, type NestInterceptor, Param, Post, UseInterceptors } from '@nestjs/common';
 import type { Redis } from 'ioredis';
 import { Pooled, UsePooled } from 'nestjs-pool';
 import { transaction } from 'nestjs-pool/postgres';
@@ -32,6 +32,13 @@ export class FaultsController {
   async leaveTransactionOpen(@Pooled('db') db: Client) {
     await db.query('BEGIN');
     await debit(db);
+  }
+
+  @Post('db/slow/:millis')
+  @UsePooled('db')
+  async slowQuery(@Param('millis') millis: string, @Pooled('db') db: Client) {
+    await db.query('SELECT pg_sleep($1)', [Number(millis) / 1000]);
+    return {};
   }
 
   @Post('db/hang')

@@ -4,8 +4,12 @@ import { bootstrap } from '../../../sample/src/bootstrap.js';
 import { FaultsController } from './faults.controller.js';
 import { RefereeController } from './referee.controller.js';
 import { markRequest, watchDrivers } from './sharing-watch.js';
+import { StreamsController } from './streams.controller.js';
 
-@Module({ imports: [AppModule], controllers: [FaultsController, RefereeController] })
+@Module({
+  imports: [AppModule],
+  controllers: [FaultsController, RefereeController, StreamsController],
+})
 class ChaosModule implements NestModule {
   configure(consumer: MiddlewareConsumer) {
     consumer.apply(markRequest).forRoutes('*path');

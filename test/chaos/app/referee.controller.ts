@@ -1,5 +1,5 @@
 import { writeFileSync } from 'node:fs';
-import { Controller, Get, type OnModuleInit } from '@nestjs/common';
+import { Body, Controller, Get, type OnModuleInit, Param, Post } from '@nestjs/common';
 import { PoolService } from 'nestjs-pool';
 import { sharing } from './sharing-watch.js';
 
@@ -34,6 +34,14 @@ export class RefereeController implements OnModuleInit {
     });
     const { unhandled, revoked } = this;
     return { pools: Object.fromEntries(pools), unhandled, revoked, ...sharing };
+  }
+
+  /** For runs with no hung holder, where reclaiming could only hit one that a busy machine delays. */
+  @Post('config/:pool')
+  reconfigure(@Param('pool') name: string, @Body() changes: object) {
+    const pool = this.pools.get(name);
+    pool.setAbandonedConfig(null);
+    pool.reconfigure(changes);
   }
 
   @Get('heap')

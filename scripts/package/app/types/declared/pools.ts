@@ -15,15 +15,15 @@ declare module 'nestjs-pool' {
 }
 
 export async function infersObjectsAndResults(pools: PoolService) {
-  await pools.run('counter', (counter) => exactly<Counter>()(counter));
+  await pools.run('counter', (counter) => exactly<Counter & object>()(counter));
   exactly<number>()(await pools.run('counter', (counter) => counter.next()));
   exactly<string>()(await pools.run('counter', async (counter) => String(counter.next())));
 
-  await pools.transaction('db', (db) => exactly<Client>()(db));
+  await pools.transaction('db', (db) => exactly<Client & object>()(db));
   const count = async (db: Client) => (await db.query('SELECT 1')).rows.length;
   exactly<number>()(await pools.transaction('db', count, { isolation: 'serializable' }));
 
-  exactly<Counter>()((await pools.get('counter').borrow()).value);
+  exactly<Counter & object>()((await pools.get('counter').borrow()).value);
 }
 
 export async function refusesMistakes(pools: PoolService) {
