@@ -230,6 +230,33 @@ it("points to a key's own limit while the pool has room", async () => {
   });
 });
 
+const slowToMake = { create: () => sleep(200).then(create) };
+
+it("calls a keyed pool too small when its keys keep taking each other's slots", async () => {
+  const simulation = new Simulation(new GenericKeyedObjectPool(slowToMake, { maxTotal: 8 }, quiet));
+  for (let key = 0; key < 20; key++) simulation.arrivals('GET /orders', 1, 20, { key: `k${key}` });
+  expect(await simulation.adviceAfter(30)).toEqual({
+    verdict: 'too-small',
+    text: expect.stringContaining('for its keys'),
+  });
+
+  simulation.pool.reconfigure({ maxTotal: 64 });
+  await pass(60_000);
+  const { createdCount } = simulation.pool.stats();
+
+  // Few are lent at once, but each of the 20 keys needs an object or two of its own.
+  expect((await simulation.finalAdviceAfter(60)).size).toEqual(between(20, 50));
+  expect(simulation.pool.stats().createdCount - createdCount).toBeLessThan(20);
+});
+
+it('points to maxIdle when it throws away what the next borrower needs', async () => {
+  const advice = await Simulation.of({ maxTotal: 20, maxIdle: 0 }, 1, slowToMake)
+    .arrivals('GET /orders', 5, 20)
+    .finalAdviceAfter(30);
+
+  expect(advice).toEqual({ verdict: 'other-limit', text: expect.stringContaining('maxIdle') });
+});
+
 it("points to a group's limit while the pool has room", async () => {
   const advice = await Simulation.of({ maxTotal: 20, maxPerGroup: 2 })
     .arrivals('GET /orders', 25, 400, { group: 'acme' })

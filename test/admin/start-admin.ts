@@ -33,7 +33,7 @@ export async function startAdmin(
       ...query,
     });
     const options = { method: 'POST', headers: { ...headers } };
-    const { status, text } = await started.get(`${PAGE}/changes?${search}`, options);
+    const { status, text } = await started.get(`${PAGE}/changes?${search.toString()}`, options);
     return { status, message: JSON.parse(text).message };
   }
   return { ...started, state, change };

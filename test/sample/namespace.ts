@@ -22,6 +22,7 @@ export async function dropKeys(url: string, namespace: string) {
   const redis = new Redis(url);
   try {
     for (const key of await redis.keys(`${namespace}:*`)) await redis.del(key);
+    await redis.del(`nestjs-pool:budget:v1:{${namespace}}`);
   } finally {
     redis.disconnect();
   }

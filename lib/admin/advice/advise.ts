@@ -18,6 +18,7 @@ export interface Advice {
 
 /** What samples cannot tell. */
 export interface Circumstances {
+  isKeyed: boolean;
   /** The median of recent holds. 0 if none has ended. */
   usualHoldMillis: number;
   /** The longest hold that has ever ended. */
@@ -40,7 +41,7 @@ export function advise(history: readonly Sample[], circumstances: Circumstances)
     return unknown('Objects have been failing to open, which no size would cure.');
   }
   if (isContended(recent)) return explainQueue(recent, circumstances);
-  return findStuckHolder(latest!, circumstances) ?? judgeRoom(new Load(samples));
+  return findStuckHolder(latest!, circumstances) ?? judgeRoom(new Load(samples), circumstances);
 }
 
 const unknown = (text: string): Advice => ({ verdict: 'unknown', text });
@@ -66,6 +67,8 @@ function explainQueue(load: Load, circumstances: Circumstances): Advice {
     return heldTooLong(slow, usualHoldMillis, size > limit ? size : undefined);
   }
   if (otherLimit) return { verdict: 'other-limit', text: otherLimit };
+  const churn = explainChurn(load, circumstances);
+  if (churn) return churn;
   if (!wasFull) {
     return {
       verdict: 'other-limit',
@@ -101,6 +104,25 @@ function explainQueue(load: Load, circumstances: Circumstances): Advice {
       };
 }
 
+/** Objects that are being replaced take up slots, so such a pool can be full with little lent. */
+function explainChurn(load: Load, { isKeyed }: Circumstances): Advice | undefined {
+  const { limit } = load.samples[0]!;
+  const share = Math.min(1, load.sum('created') / load.sum('served'));
+  if (load.sum('created') < Math.max(MIN_BORROWS, 2 * load.max('peakActive'))) return undefined;
+  if (share < 0.1 || load.size > limit) return undefined;
+  const seen = `${Math.round(share * 100)}% of borrows needed a new object`;
+  const isFull = load.samples.some(({ active, idle, waiting }) => active + idle + waiting >= limit);
+  return isKeyed && isFull
+    ? {
+        verdict: 'too-small',
+        text: `Too small for its keys, which take each other's slots: ${seen}. Raise maxTotal until each key in use can keep its own.`,
+      }
+    : {
+        verdict: 'other-limit',
+        text: `Objects are destroyed as fast as they are made: ${seen}. Look at maxIdle, maxUses, lifetimes and failed validations.`,
+      };
+}
+
 /** A leak is worth a word before it has filled the pool. */
 function findStuckHolder(latest: Sample, { usualHoldMillis }: Circumstances): Advice | undefined {
   const slow = findSlowHolder(new Load([latest]), usualHoldMillis);
@@ -124,11 +146,13 @@ function heldTooLong(slow: SlowHolder, usualHoldMillis: number, size?: number): 
   };
 }
 
-function judgeRoom(load: Load): Advice {
+function judgeRoom(load: Load, { isKeyed }: Circumstances): Advice {
   if (load.sum('returned') < MIN_BORROWS) return unknown('Too few borrows to judge the size by.');
   const { limit } = load.samples[0]!;
   const peak = load.max('peakActive');
-  const size = Math.min(limit, Math.max(load.size, peak));
+  // Keys cannot use each other's idle objects, so those are not spare.
+  const kept = isKeyed ? Math.max(...load.samples.map(({ active, idle }) => active + idle)) : 0;
+  const size = Math.min(limit, Math.max(load.size, peak, kept));
   const seen = `in the last ${duration(load.sum('elapsedMillis'))}, at most ${plural(peak, 'object')} ${peak === 1 ? 'was' : 'were'} lent at once`;
   const hasSpare = limit !== Infinity && size <= limit / 2 && limit - size >= 4;
   return hasSpare && load.samples.length >= MINUTE_OF_SAMPLES

@@ -17,7 +17,10 @@ function figure(name, value, aside, about) {
 }
 
 function percentiles(name, { p50, p95, p99 }, noun) {
-  const about = `95% of recent ${noun} were no longer. Median ${duration(p50)}, p99 ${duration(p99)}.`;
+  const others = [`Median ${duration(p50)},`, `p99 ${duration(p99)}.`].map((text) =>
+    text.replaceAll(' ', '\u00a0'),
+  );
+  const about = `95% of recent ${noun} were no longer. ${others.join(' ')}`;
   return figure(name, duration(p95), '', about);
 }
 

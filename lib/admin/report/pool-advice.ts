@@ -8,6 +8,7 @@ type Busiest = ReturnType<AnyPool['internals']['busiest']>;
 
 export function adviseOn({ pool, history }: PoolWatch, stats: PoolStats, busiest: Busiest): Advice {
   return advise(history.samples, {
+    isKeyed: pool.internals.isKeyed,
     usualHoldMillis: stats.recent!.holdMillis.p50 || stats.meanActiveTimeMillis,
     longestHoldMillis: stats.maxActiveTimeMillis,
     otherLimit: findOtherLimit(pool, stats, busiest),
