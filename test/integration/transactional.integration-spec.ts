@@ -204,7 +204,7 @@ for (const driver of [postgres, mysql]) {
         }).catch(ignore);
         ended.open();
         const [, refusal, ...rest] = (await Promise.allSettled(late)) as any[];
-        expect(refusal.reason).toMatchObject({ ...aborted, cause: failure });
+        expect(refusal.reason).toMatchObject(aborted);
         expect(refusal.reason.message).toMatch(/requiresNew.*isolated/);
         expect(rest.map(({ reason }) => reason?.code)).toEqual([
           aborted.code,

@@ -1,5 +1,6 @@
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
+import { noop } from '../../core/utils/promises.js';
 import { asClient } from '../sql/as-client.js';
 import type { Checkout } from '../sql/checkout.js';
 import { coreOf } from './core-connection.js';
@@ -110,6 +111,8 @@ export function poolConnection(
     release: () => release(false),
     destroy: () => release(true),
     close: () => release(true),
+    // Older versions' promise API calls this and close() in place of destroy().
+    _removeFromPool: noop,
     end(callback?: () => void) {
       release(false);
       callback?.();
