@@ -19,8 +19,16 @@ export function hasDropIn(pool: AnyPool): boolean {
   return hooks.has(pool);
 }
 
-export function loanHooksOf(pool: AnyPool): ReadonlySet<LoanHook> | undefined {
-  return hooks.get(pool);
+/** Calls the pool's loan hooks. Returns a promise only if one of them does. */
+export function greet(pool: AnyPool, object: object): Promise<unknown> | undefined {
+  const own = hooks.get(pool);
+  if (!own?.size) return undefined;
+  let greeted: Promise<unknown> | undefined;
+  for (const hook of own) {
+    const greeting = hook(object);
+    if (greeting) greeted = Promise.all([greeted, greeting]);
+  }
+  return greeted;
 }
 
 export function* poolsWithDropIns(): Generator<AnyPool> {

@@ -6,7 +6,7 @@ import type {
 } from '../core/interfaces/pool-internals.interface.js';
 import { noop } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
-import { loanHooksOf } from './drop-in-registry.js';
+import { greet } from './drop-in-registry.js';
 import { fakeDialect } from './fake-dialect.js';
 import { type AnyPool, Holding } from './holding.js';
 import { admit, transactionOn } from './owned-transaction.js';
@@ -67,24 +67,42 @@ function leasesInTheWay({ pool, key }: LoanRequest, scope: Scope): Holding[] | u
   return own.length < caps.total && ofKey.length < caps.key ? undefined : own;
 }
 
-/** Takes a new lease, with the session that the running code wants. */
-export function borrow(request: LoanRequest, scope: Scope): Holding | Promise<Holding> {
+function exhaustedError({ pool, key }: LoanRequest, own: Holding[]): PoolError {
+  const holders = own.map(({ lease }) => lease.describe(performance.now()));
+  return new PoolError(
+    'POOL_EXHAUSTED',
+    pool.name,
+    `${describePool(pool.name, key)} is exhausted: this call needs a lease of its own, but its ` +
+      `callers hold every slot.${listHolders(holders)}`,
+  );
+}
+
+/**
+ * Takes a new lease, with the session that the running code wants. It calls `served` or `refused`, at
+ * once if it can, since each promise is a measurable part of a query's cost.
+ */
+export function borrow<Result>(
+  request: LoanRequest,
+  scope: Scope,
+  served: (holding: Holding) => Result,
+  refused: (error: unknown) => Result,
+): Result | Promise<Result> {
   const { pool, key } = request;
-  const own = leasesInTheWay(request, scope);
-  if (own) {
-    const holders = own.map(({ lease }) => lease.describe(performance.now()));
-    throw new PoolError(
-      'POOL_EXHAUSTED',
-      pool.name,
-      `${describePool(pool.name, key)} is exhausted: this call needs a lease of its own, but its ` +
-        `callers hold every slot.${listHolders(holders)}`,
-    );
+  let session: unknown;
+  let lease: InternalLease<object> | Promise<InternalLease<object>>;
+  try {
+    const own = leasesInTheWay(request, scope);
+    if (own) throw exhaustedError(request, own);
+    session = sessionHooksOf(pool)?.wanted();
+    lease = pool.internals.borrow(key, request);
+  } catch (error) {
+    return refused(error);
   }
-  const session = sessionHooksOf(pool)?.wanted();
-  const lease = pool.internals.borrow(key, request);
-  return lease instanceof Promise
-    ? lease.then((served) => prepare(request, served, session))
-    : prepare(request, lease, session);
+  const handOver = (given: InternalLease<object>) => {
+    const holding = prepare(request, given, session);
+    return holding instanceof Holding ? served(holding) : holding.then(served, refused);
+  };
+  return lease instanceof Promise ? lease.then(handOver, refused) : handOver(lease);
 }
 
 function prepare(
@@ -93,20 +111,15 @@ function prepare(
   session: unknown,
 ): Holding | Promise<Holding> {
   const holding = new Holding(pool, key, lease, session);
-  if (!sessionHooksOf(pool) && !loanHooksOf(pool)?.size) return share(holding);
-  const discard = (error: unknown): never => {
+  const discard = (error: unknown) => {
     void lease.invalidate();
-    throw error;
+    return Promise.reject(error);
   };
   const applySession = () => sessionHooksOf(pool)?.apply(lease.object, session);
   try {
-    const greetings: Promise<unknown>[] = [];
-    for (const hook of loanHooksOf(pool) ?? []) {
-      const greeting = hook(lease.object);
-      if (greeting) greetings.push(greeting);
-    }
-    const ready = greetings.length > 0 ? Promise.all(greetings).then(applySession) : applySession();
-    return ready ? ready.then(() => share(holding), discard) : share(holding);
+    const greeted = greet(pool, lease.object);
+    const ready = greeted ? greeted.then(applySession) : applySession();
+    return ready ? ready.then(() => share(holding)).catch(discard) : share(holding);
   } catch (error) {
     return discard(error);
   }
@@ -150,13 +163,11 @@ export function freeOrOther(
     if (leasesInTheWay(request, scope)) return;
     const onWait = (withdraw: (reason: unknown) => void) => (withdrawBorrow = withdraw);
     // If the pool refuses, the wait for the caller's own lease goes on, and has the same limit.
-    new Promise<Holding>((served) => served(borrow({ ...request, onWait }, scope))).then(
-      (other) => {
-        if (!isSettled) leaveLine();
-        settle(other);
-      },
-      noop,
-    );
+    const takeOther = (other: Holding) => {
+      if (!isSettled) leaveLine();
+      settle(other);
+    };
+    void borrow({ ...request, onWait }, scope, takeOther, noop);
   });
 }
 

@@ -12,8 +12,8 @@ export const ENDED_EARLY =
   'inside it and, on MySQL, a deadlock error that was caught or a statement that commits implicitly';
 
 export const ERROR_WAS_CAUGHT =
-  'was rolled back by PostgreSQL, because a statement in it failed and its error was caught. To ' +
-  'carry on after an error, run that statement in a nested transaction';
+  'was not committed. PostgreSQL rolled the transaction back, because a statement in it failed and ' +
+  'its error was caught. To carry on after an error, run that statement in a nested transaction';
 
 export const JOINED_CALL_FAILED =
   'was rolled back, because a call that had joined it failed and its error was caught. To carry on ' +
@@ -38,7 +38,9 @@ export function transactionError(
   cause?: unknown,
   code: PoolErrorCode = 'TRANSACTION_ABORTED',
 ): PoolError {
-  const message = `${describePlace(place)}: the transaction of ${describeParty(party)} ${problem}.`;
+  const start = place ? `${describePlace(place)}: the` : 'The';
+  const owner = party.holder === undefined ? '' : ` of ${describeParty(party)}`;
+  const message = `${start} transaction${owner} ${problem}.`;
   return new PoolError(code, place?.pool.name, message, { cause });
 }
 

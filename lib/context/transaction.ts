@@ -225,7 +225,11 @@ export class Transaction {
       seen = this.statements;
       while (this.members?.size && !this.hasFailed) await this.membersLeft(deadline, limit);
       if (this.hasFailed) return;
-      await this.connection.exclusively(this, this.party, () => DONE);
+      await this.connection
+        .exclusively(this, this.party, () => DONE)
+        .catch((error: unknown) => {
+          throw this.hasFailed ? this.commitError() : error;
+        });
       // An answer may lead straight to another statement, many promises deep in an ORM.
       await new Promise((resolve) => setImmediate(resolve));
     } while (this.members?.size || (seen !== this.statements && performance.now() < deadline));

@@ -258,6 +258,18 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     });
   });
 
+  it("gives a statement's error a stack that leads to its caller", async () => {
+    const orm = createPgPool(server.pool());
+    async function findOrders(db) {
+      await db.query('SELECT 1/0');
+    }
+    const stackOf = (db) => findOrders(db).catch((error) => error.stack);
+    expect(await stackOf(orm)).toContain('findOrders');
+    expect(await ormTransaction(orm, stackOf).catch((error) => error.cause.stack)).toContain(
+      'findOrders',
+    );
+  });
+
   it('passes on a script with transactions of its own', async () => {
     const client = await createPgPool(server.pool()).connect();
     await ormTransaction({ connect: () => ({ query: client.query, release() {} }) }, () => {});

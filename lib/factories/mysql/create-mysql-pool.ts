@@ -38,16 +38,9 @@ function makePool(
 
   function getConnection(callback: ConnectionCallback): void {
     const refuse = (error: unknown) => process.nextTick(callback, error);
-    const serveSoon = (checkout: Checkout) => process.nextTick(serve, checkout, callback);
-    try {
-      if (ended) throw new Error('Pool is closed.');
-      const checkout = dropIn.checkOut();
-      if (!(checkout instanceof Promise)) return serveSoon(checkout);
-      checkout.then(serveSoon, refuse);
-    } catch (error) {
-      return refuse(error);
-    }
+    if (ended) return refuse(new Error('Pool is closed.'));
     if (face.listenerCount('enqueue') > 0 && pool.internals.isSaturated()) face.emit('enqueue');
+    dropIn.checkOut(undefined, (checkout) => process.nextTick(serve, checkout, callback), refuse);
   }
 
   return Object.assign(face, {

@@ -14,7 +14,7 @@ import {
   PgStatement,
   submitQuery,
   textOf,
-  withCallersStack,
+  rejection,
 } from './pg-statement.js';
 import { postgresDialect } from './postgres.dialect.js';
 
@@ -49,7 +49,9 @@ class PgDropIn {
   }
 
   connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
-    const connected = this.checkOut();
+    const connected = new Promise<pg.PoolClient>((resolve, reject) => {
+      this.checkOut(undefined, reject, (checkout) => resolve(this.clientFor(checkout)));
+    });
     if (!callback) return connected;
     // Outside the promise, so that what the callback throws is an uncaught exception, as with pg.
     connected.then(
@@ -63,9 +65,9 @@ class PgDropIn {
     const values = typeof second === 'function' ? undefined : second;
     const callback = [config, second, third].find((each) => typeof each === 'function');
     if (callback) return void this.send(config, values, inCallersContext(callback as Callback));
-    return new Promise((resolve, reject) => {
-      this.send(config, values, (error, result) => (error ? reject(error) : resolve(result)));
-    }).catch(withCallersStack);
+    return new Promise((resolve) => {
+      this.send(config, values, (error, result) => resolve(error ? rejection(error) : result));
+    });
   }
 
   end(callback?: (error?: Error) => void): Promise<void> | undefined {
@@ -80,7 +82,14 @@ class PgDropIn {
   }
 
   private send(config: unknown, values: unknown, callback: Callback): void {
-    const run = (checkout: Checkout) => {
+    const refuse = (error: unknown) => process.nextTick(callback, error);
+    if (typeof config === 'function')
+      return refuse(
+        new Error('Passing a function as the first parameter to pool.query is not supported'),
+      );
+    if (config === null || config === undefined)
+      return refuse(new TypeError('Client was passed a null or undefined query'));
+    this.checkOut(textOf(config), refuse, (checkout) => {
       const client = this.isWatched ? this.clientFor(checkout) : undefined;
       const done: Callback = (error, result) => {
         checkout.release();
@@ -90,36 +99,30 @@ class PgDropIn {
       const { types } = this.options;
       if (isSubmittable(config)) submitQuery(checkout, config, done, undefined, types);
       else checkout.submit(new PgStatement(config as string, values, done, types));
-    };
-    try {
-      if (typeof config === 'function')
-        throw new Error('Passing a function as the first parameter to pool.query is not supported');
-      if (config === null || config === undefined)
-        throw new TypeError('Client was passed a null or undefined query');
-      this.assertOpen();
-      const checkout = this.dropIn.checkOut(textOf(config) ?? '');
-      if (checkout instanceof Promise) checkout.then(run).catch(callback);
-      else run(checkout);
-    } catch (error) {
-      process.nextTick(callback, error);
-    }
+    });
   }
 
-  private checkOut(): Promise<pg.PoolClient> {
-    try {
-      this.assertOpen();
-      return Promise.resolve(this.dropIn.checkOut()).then((checkout) => this.clientFor(checkout));
-    } catch (error) {
-      return Promise.reject(error);
-    }
+  private checkOut(
+    text: string | undefined,
+    refuse: (error: unknown) => void,
+    use: (checkout: Checkout) => void,
+  ): void {
+    if (this.face.ending)
+      return refuse(new Error('Cannot use a pool after calling end on the pool'));
+    const served = (checkout: Checkout) => {
+      try {
+        use(checkout);
+      } catch (error) {
+        // An `acquire` listener threw.
+        checkout.release();
+        refuse(error);
+      }
+    };
+    this.dropIn.checkOut(text, served, refuse);
   }
 
   private get isWatched(): boolean {
     return this.face.listenerCount('acquire') + this.face.listenerCount('release') > 0;
-  }
-
-  private assertOpen(): void {
-    if (this.face.ending) throw new Error('Cannot use a pool after calling end on the pool');
   }
 
   private clientFor(checkout: Checkout): pg.PoolClient {
@@ -143,12 +146,7 @@ class PgDropIn {
     const client: pg.PoolClient = asClient(own, lease.object, (name) =>
       Reflect.get(holding.handle, name),
     );
-    try {
-      this.face.emit('acquire', client);
-    } catch (error) {
-      checkout.release();
-      throw error;
-    }
+    this.face.emit('acquire', client);
     return client;
   }
 

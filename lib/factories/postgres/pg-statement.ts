@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import type { Client, CustomTypesConfig } from 'pg';
-import { noop } from '../../core/utils/promises.js';
+import { DONE, noop } from '../../core/utils/promises.js';
 import type { Done, DriverConnection, Sender, Statement } from '../../context/driver-connection.js';
 import { transactionStatus } from './client-internals.js';
 import { queryWithBegin } from './query-with-begin.js';
@@ -192,10 +192,15 @@ export function inCallersContext(callback: Callback): Callback {
   return (error, result) => context.runInAsyncScope(callback, undefined, error, result);
 }
 
-/** As pg does, gives the error a stack that leads to the caller in place of the socket. */
-export function withCallersStack(error: unknown): never {
-  if (error instanceof Object) Error.captureStackTrace(error, withCallersStack);
-  throw error;
+/**
+ * Rejects with `error`, and as pg does gives it a stack that leads to the caller in place of the
+ * socket. V8 can see the caller only after the tick in which its promise has adopted this one.
+ */
+export function rejection(error: unknown): Promise<never> {
+  return DONE.then(noop).then(() => {
+    if (typeof error === 'object') Error.captureStackTrace(error!);
+    throw error;
+  });
 }
 
 /** Takes any of the forms of pg's `query()`, gives the statement to `sender`, and returns as pg does. */
@@ -225,8 +230,8 @@ export function submitQuery(
     sender.submit(new PgStatement(config, values, inCallersContext(callback as Callback), types));
     return undefined;
   }
-  return new Promise((resolve, reject) => {
-    const settle: Callback = (error, result) => (error ? reject(error) : resolve(result));
+  return new Promise((resolve) => {
+    const settle: Callback = (error, result) => resolve(error ? rejection(error) : result);
     sender.submit(new PgStatement(config, values, settle, types));
-  }).catch(withCallersStack);
+  });
 }

@@ -18,6 +18,13 @@ import { Checkout } from './checkout.js';
 import type { DropInOptions } from './drop-in-options.js';
 import { holderNamer } from './holder-name.js';
 
+type Open = (
+  holding: Holding,
+  request: LoanRequest,
+  isOwn: boolean,
+  transaction?: Transaction,
+) => void;
+
 const valueOf = <Value>(option: Value | (() => Value)): Value =>
   typeof option === 'function' ? (option as () => Value)() : option;
 
@@ -57,31 +64,36 @@ export class DropIn {
     this.loanHooks.add(this.greet);
   }
 
-  /** Throws or rejects if it cannot serve. `text` is the statement that it is for, if known. */
-  checkOut(text?: string): Checkout | Promise<Checkout> {
-    const scope = currentScope();
-    const named = holderIn(scope);
-    const request = this.requestIn(scope, named ?? this.nameAfter(text));
-    const { pool, key } = request;
-
-    const transaction = transactionIn(scope, pool, key);
-    if (transaction?.state === 'committing')
-      return this.after(transaction.closed(), () => this.checkOut(text));
-    if (transaction) {
-      const holding = holdingToJoin(transaction, scope);
-      holding.hold();
-      return this.open(holding, request, false, transaction);
-    }
-
-    const held = joinable(scope, pool, key);
-    if (held) return this.takeOrBorrow(held, request, scope);
-    const open = (holding: Holding) => {
-      const checkout = this.open(holding, request, true);
-      if (named === undefined && text === undefined) checkout.nameAfter = this.nameAfter;
-      return checkout;
+  /**
+   * Calls `served` or `refused`, at once if it can. Neither may throw. `text` is the one statement
+   * that the checkout is for, if that is so.
+   */
+  checkOut(
+    text: string | undefined,
+    served: (checkout: Checkout) => void,
+    refused: (error: unknown) => void,
+  ): void {
+    const open: Open = (holding, request, isOwn, transaction) => {
+      let checkout: Checkout;
+      try {
+        checkout = this.open(holding, request, isOwn, transaction);
+      } catch (error) {
+        // The pool's objects are not this driver's connections.
+        void holding.letGo();
+        return refuse(error);
+      }
+      this.waiting--;
+      if (isOwn && request.holder === this.nameAfter(undefined))
+        checkout.nameAfter = this.nameAfter;
+      served(checkout);
     };
-    const borrowed = borrow(request, scope);
-    return borrowed instanceof Promise ? this.after(borrowed, open) : open(borrowed);
+    const refuse = (error: unknown) => {
+      this.waiting--;
+      this.checkDrained();
+      refused(error);
+    };
+    this.waiting++;
+    this.find(text, open, refuse);
   }
 
   /** Resolves once every checkout has been released or reclaimed. The pool stays open. */
@@ -112,35 +124,30 @@ export class DropIn {
     };
   }
 
-  private takeOrBorrow(held: Holding, request: LoanRequest, scope: Scope) {
-    const connection = shareConnection(held.lease.object, this.dialect, held);
-    held.hold();
-    if (connection.isFree) {
-      connection.take(request);
-      return this.open(held, request, false);
-    }
-    const take = (holding: Holding) => holding === held && connection.take(request);
-    return this.after(freeOrOther(held, request, scope, take), (holding) =>
-      this.open(holding, request, holding !== held),
-    );
-  }
+  /** The running transaction's connection, or else the caller's lease, or else a new one. */
+  private find(text: string | undefined, open: Open, refuse: (error: unknown) => void): void {
+    const scope = currentScope();
+    try {
+      const request = this.requestIn(scope, holderIn(scope) ?? this.nameAfter(text));
+      const { pool, key } = request;
+      const transaction = transactionIn(scope, pool, key);
+      if (transaction?.state === 'committing')
+        return void transaction.closed().then(() => this.find(text, open, refuse));
+      const held = transaction ? holdingToJoin(transaction, scope) : joinable(scope, pool, key);
+      if (!held) return void borrow(request, scope, (own) => open(own, request, true), refuse);
 
-  private after<Value>(
-    wait: Promise<Value>,
-    next: (value: Value) => Checkout | Promise<Checkout>,
-  ): Promise<Checkout> {
-    this.waiting++;
-    return wait.then(
-      (value) => {
-        this.waiting--;
-        return next(value);
-      },
-      (error: unknown) => {
-        this.waiting--;
-        this.checkDrained();
-        throw error;
-      },
-    );
+      const connection = shareConnection(held.lease.object, this.dialect, held);
+      held.hold();
+      if (transaction) return open(held, request, false, transaction);
+      if (connection.isFree) return (connection.take(request), open(held, request, false));
+      const take = (holding: Holding) => holding === held && connection.take(request);
+      freeOrOther(held, request, scope, take).then(
+        (holding) => open(holding, request, holding !== held),
+        refuse,
+      );
+    } catch (error) {
+      refuse(error);
+    }
   }
 
   private open(holding: Holding, party: LoanRequest, isOwn: boolean, transaction?: Transaction) {

@@ -110,26 +110,28 @@ export class Claim implements LoanRequest {
     this.holding?.hold();
   }
 
-  /** Gets a lease that the call can start on. Returns a promise if that takes a wait. */
-  acquire(outer: Scope): Promise<unknown> | undefined {
+  /** Gets a lease that the call can start on, and returns what `next` or `refused` does. */
+  acquire(outer: Scope, next: () => unknown, refused: (error: unknown) => unknown): unknown {
     const { holding, use } = this;
     if (!holding) {
       const committing = this.committingAround(outer);
-      if (committing) return committing.closed().then(() => this.join(outer));
-      const borrowed = borrow(this, outer);
-      if (borrowed instanceof Promise) return borrowed.then((served) => this.keep(served, true));
-      return this.keep(borrowed, true);
+      if (committing)
+        return committing
+          .closed()
+          .then(() => this.join(outer))
+          .then(next, refused);
+      return borrow(this, outer, (served) => (this.keep(served, true), next()), refused);
     }
     const { connection } = holding;
     const isBusy = use.transaction
       ? connection?.isFree === false
       : !!connection?.top && !use.exclusive;
-    if (!isBusy) return this.keep(holding, false);
+    if (!isBusy) return (this.keep(holding, false), next());
     this.holding = undefined;
     return freeOrOther(holding, this, outer, (served) => {
       if (served !== holding) this.replaced = holding;
       this.keep(served, served !== holding);
-    });
+    }).then(next, refused);
   }
 
   /** Runs `work` in the transaction that the call asks for, if it asks for one. */
@@ -185,14 +187,13 @@ export class Claim implements LoanRequest {
     return transaction?.state === 'committing' ? transaction : undefined;
   }
 
-  private keep(holding: Holding, isBorrower: boolean): undefined {
+  private keep(holding: Holding, isBorrower: boolean): void {
     this.holding = holding;
     this.isReady = true;
     if (isBorrower) holding.setBorrower(this.call, this.use.invalidateOn);
     this.isTaker = this.use.transaction !== undefined;
     if (this.isTaker)
       shareConnection(holding.lease.object, dialectOf(this.pool)!, holding).take(this);
-    return undefined;
   }
 }
 

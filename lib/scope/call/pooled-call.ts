@@ -86,7 +86,7 @@ export class PooledCall implements HoldingCall, RunningCall {
     } catch (error) {
       return this.endWith(error);
     }
-    return this.acquire(work, outer);
+    return this.proceed(work, outer, outer.turns, 0);
   }
 
   /** Says that nobody wants the result. A method that has started is left to finish. */
@@ -161,45 +161,28 @@ export class PooledCall implements HoldingCall, RunningCall {
     void this.end();
   }
 
-  private acquire(work: Work, outer: Scope): unknown {
+  /** Runs again after each claim has been served, and after each turn. Much can change in a wait. */
+  private proceed(work: Work, outer: Scope, turns: Scope['turns'], turnsTaken: number): unknown {
+    const { claims } = this;
     try {
-      for (const claim of this.claims) {
-        if (claim.isReady) continue;
-        const waiting = claim.acquire(outer);
-        if (waiting) return this.after(waiting, () => this.acquire(work, outer));
-      }
+      this.assertWanted();
+      for (const { holding } of claims) holding?.lease.assertOpen();
     } catch (error) {
       return this.endWith(error);
     }
-    return this.takeTurns(work, outer, outer.turns, 0);
-  }
+    const refused = (error: unknown) => this.endWith(error);
+    const unserved = claims.find(({ isReady }) => !isReady);
+    if (unserved)
+      return unserved.acquire(outer, () => this.proceed(work, outer, turns, 0), refused);
 
-  private takeTurns(work: Work, outer: Scope, turns: Scope['turns'], from: number): unknown {
-    const index = this.claims.findIndex(({ use }, each) => use.exclusive && each >= from);
+    const index = claims.findIndex(({ use }, each) => use.exclusive && each >= turnsTaken);
     if (index < 0) return scopes.run(this.scopeIn(outer, work, turns), () => this.perform(work));
-    const claim = this.claims[index]!;
+    const claim = claims[index]!;
     const subject = claim.transaction ?? claim.holding!;
-    const taken = takeTurn(subject, { ...outer, turns }, claim, claim).then((turn) => {
+    return takeTurn(subject, { ...outer, turns }, claim, claim).then((turn) => {
       (this.endListeners ??= []).push(() => turn.end());
-      return turn.turns;
-    });
-    return this.after(taken, (held) => this.takeTurns(work, outer, held, index + 1));
-  }
-
-  /** Much can change during a wait. */
-  private after<Value>(wait: Promise<Value>, next: (value: Value) => unknown): Promise<unknown> {
-    return wait.then(
-      (value) => {
-        try {
-          this.assertWanted();
-          for (const { holding } of this.claims) holding?.lease.assertOpen();
-        } catch (error) {
-          return this.endWith(error);
-        }
-        return next(value);
-      },
-      (error: unknown) => this.endWith(error),
-    );
+      return this.proceed(work, outer, turn.turns, index + 1);
+    }, refused);
   }
 
   private scopeIn(outer: Scope, { locator }: Work, turns: Scope['turns']): Scope {
