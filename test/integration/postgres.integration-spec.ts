@@ -68,10 +68,11 @@ describeWithServer('DATABASE_URL', 'what is particular to PostgreSQL', (url) => 
   });
 
   it('cancels a query that outlived query_timeout, rather than lend its connection', async () => {
-    const pool = server.pool({ config: { hookTimeoutMillis: 2500 } });
+    const source = { connectionString: server.proxy.url, query_timeout: 1000 };
+    const pool = server.pool({ source, config: { hookTimeoutMillis: 2500 } });
     const id = await pool.use(async (db) => {
       const id = await server.sessionId(db);
-      await expect(db.query({ text: postgres.sql.sleep, query_timeout: 20 })).rejects.toThrow();
+      await expect(db.query(postgres.sql.sleep)).rejects.toThrow('timeout');
       return id;
     });
     expect(await pool.use(server.sessionId)).not.toBe(id);

@@ -99,9 +99,15 @@ export function parametersOf(client: Client): ClientConfig {
 export function stopReading(client: Client, cause: Error): void {
   const fields = internals(client);
   const { connection } = fields;
+  // A cursor's close() waits, with once(), for a reply that can no longer come.
+  const closing = connection.rawListeners('readyForQuery').filter((raw) => 'listener' in raw);
   for (const name of connection.eventNames()) {
     if (name !== 'error' && name !== 'end') connection.removeAllListeners(name);
   }
+  for (const listener of closing) setImmediate(listener as () => void);
+  connection.on('newListener', (name) => {
+    if (name === 'readyForQuery') setImmediate(() => connection.emit(name, { status: 'E' }));
+  });
   // COPY reads and writes the socket itself.
   connection.stream.removeAllListeners('readable').removeAllListeners('drain').resume();
 
