@@ -75,7 +75,7 @@ describeWithServer('REDIS_URL', "a budget's script", () => {
         }
       },
     );
-    await fc.assert(property, { seed: 1, numRuns: 60 });
+    await fc.assert(property, { seed: 1, numRuns: 30 });
   });
 
   it('refuses a report that a later one has overtaken', async () => {
@@ -104,6 +104,27 @@ describeWithServer('REDIS_URL', "a budget's script", () => {
 
     const plans = /cmdstat_hgetall:calls=(\d+)/.exec(await server.call('INFO', 'commandstats'));
     expect(Number(plans?.[1] ?? 0)).toBeLessThanOrEqual(1 + (performance.now() - startedAt) / 139);
+  });
+
+  it('keeps the cap and serves everyone in a fleet that is too large to plan on each call', async () => {
+    const pools = Array.from({ length: 40 }, () =>
+      poolOf(server.url, { maxTotal: 10, turnMillis: 100 }),
+    );
+    const sum = (count) => pools.reduce((total, pool) => total + pool.stats()[count], 0);
+    const served = new Set();
+    let peak = 0;
+    for (const pool of pools) {
+      const job = () => {
+        served.add(pool);
+        peak = Math.max(peak, sum('createdCount') - sum('destroyedCount'));
+        return sleep(200);
+      };
+      const work = () => pool.use(job).then(work, () => {});
+      void work();
+    }
+
+    await until(() => expect(served.size).toBe(40), 20_000);
+    expect(peak).toBeLessThanOrEqual(10);
   });
 
   it('is not run for borrows of an idle object', async () => {

@@ -10,6 +10,7 @@ import { describeError, quote } from '../../core/utils/text.js';
 import type { BudgetSettings } from './budget-options.js';
 import type { Answer } from './budget-script.js';
 import type { BudgetStore } from './budget-store.js';
+import { SAMPLE_MILLIS } from './demand-meter.js';
 import { Permits } from './permits.js';
 
 /** The time between reports while permits are on their way, while any are held or wanted, and otherwise. */
@@ -35,6 +36,7 @@ export class RedisBudgetMember implements BudgetMember {
   private readonly permits: Permits;
   private seq = 0;
   private answer?: Answer;
+  private renewedAt?: number;
   /** Why the last report failed, if it did. */
   private failure?: NodeJS.ErrnoException;
   private hasLeft = false;
@@ -45,6 +47,7 @@ export class RedisBudgetMember implements BudgetMember {
   private lastReport: Promise<void> = Promise.resolve();
   private nextReport?: Promise<void>;
   private reportTimer?: NodeJS.Timeout;
+  private sampleTimer?: NodeJS.Timeout;
   private strictTimer?: NodeJS.Timeout;
 
   constructor(
@@ -52,13 +55,14 @@ export class RedisBudgetMember implements BudgetMember {
     private readonly settings: BudgetSettings,
     private readonly store: BudgetStore,
   ) {
-    this.permits = new Permits(pool, settings);
+    this.permits = new Permits(pool, settings.maxTotal);
     void this.queueReport();
   }
 
   usageChanged(): void {
     if (this.hasLeft) return;
     this.permits.update();
+    this.keepSampling();
     if (this.permits.isLacking) this.reportTimer?.ref();
     // During an outage the timer alone retries, however many borrowers ask.
     if (!this.failure && this.permits.hasNews) void this.queueReport();
@@ -96,10 +100,20 @@ export class RedisBudgetMember implements BudgetMember {
 
   async leave(): Promise<void> {
     this.hasLeft = true;
+    clearTimeout(this.sampleTimer);
     clearTimeout(this.strictTimer);
     const limit = startTimer(() => this.store.close(), LEAVE_MILLIS);
     await this.queueReport();
     clearTimeout(limit);
+  }
+
+  private keepSampling(): void {
+    if (this.sampleTimer || !this.permits.isActive) return;
+    this.sampleTimer = startTimer(() => {
+      this.sampleTimer = undefined;
+      this.permits.sample();
+      this.usageChanged();
+    }, SAMPLE_MILLIS);
   }
 
   private queueReport(): Promise<void> {
@@ -121,6 +135,7 @@ export class RedisBudgetMember implements BudgetMember {
     if (this.hasLeft) return;
     if (answer) this.answered(answer, sentAt);
 
+    this.keepSampling();
     if (answer && this.permits.hasNews) void this.queueReport();
     // A borrower that waits for a permit has nothing else to keep the process alive.
     const keepAlive = this.permits.isLacking;
@@ -140,7 +155,7 @@ export class RedisBudgetMember implements BudgetMember {
   }
 
   private answered(answer: Answer, sentAt: number): void {
-    const { name, maxTotal, permitLifeMillis, strict } = this.settings;
+    const { name, maxTotal, permitLifeMillis } = this.settings;
     if (answer.cap < maxTotal && answer.cap !== this.answer?.cap) {
       this.pool.warn(
         `The budget ${quote(name)} has a maxTotal of ${maxTotal} here, but another replica says ${answer.cap}. The lowest holds.`,
@@ -154,9 +169,11 @@ export class RedisBudgetMember implements BudgetMember {
     if (!this.answer?.expecting || answer.held > this.answer.held) this.expectingSince = sentAt;
     this.answer = answer;
     this.failure = undefined;
-    if (strict) this.giveUpUnlessRenewed(sentAt);
+    this.giveUpIfDue();
     // Redis counts the life from when the report arrived, which is no earlier than this.
+    this.renewedAt = sentAt;
     this.permits.grant(answer, sentAt + permitLifeMillis * USABLE_PART);
+    this.giveUpIfDue();
   }
 
   private failed(error: Error): void {
@@ -169,16 +186,17 @@ export class RedisBudgetMember implements BudgetMember {
     );
   }
 
-  private giveUpUnlessRenewed(sentAt: number): void {
-    const after = (part: number, fire: () => void) => {
-      const at = sentAt + this.settings.permitLifeMillis * part;
-      this.strictTimer = startTimer(fire, Math.max(0, at - performance.now()));
-    };
+  /** Goes by the clock, as a process that was frozen may get an answer before its timers fire. */
+  private giveUpIfDue(): void {
+    if (!this.settings.strict || this.renewedAt === undefined) return;
+    const life = this.settings.permitLifeMillis;
+    const age = performance.now() - this.renewedAt;
     clearTimeout(this.strictTimer);
-    after(USABLE_PART, () => {
-      after(REVOKE_PART, () => this.pool.revokeExcess());
-      this.permits.giveUp();
-    });
+    if (age >= life * USABLE_PART) this.permits.giveUp();
+    if (age >= life * REVOKE_PART) return this.pool.revokeExcess();
+
+    const next = age < life * USABLE_PART ? USABLE_PART : REVOKE_PART;
+    this.strictTimer = startTimer(() => this.giveUpIfDue(), life * next - age);
   }
 
   private interval(): number {

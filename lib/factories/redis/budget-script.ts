@@ -13,7 +13,7 @@ export interface Report {
   epoch: number;
   /** The permits that it uses, or may use before the answer comes. */
   held: number;
-  /** What it asks for, in falling order of urgency: for borrowers, for `minIdle`, for idle objects. */
+  /** What it asks for, in falling order of urgency: for steady use, for peaks and `minIdle`, for idle objects. */
   demand: number;
   desired: number;
   size: number;
@@ -78,7 +78,7 @@ fleet.seenAt = now
 local paused = now < fleet.pausedUntil
 
 if not me then
-  me = { held = 0, demand = 0, share = report.held, since = now }
+  me = { held = 0, demand = 0, desired = 0, share = report.held, since = now }
   fleet.count = fleet.count + 1
 end
 
@@ -90,7 +90,7 @@ local function hold(held)
 end
 
 if me.held == 0 and me.demand == 0 then me.since = now end
-if report.demand > me.demand then me.askedAt = now end
+if report.demand > me.demand or report.desired > me.desired then me.askedAt = now end
 hold(report.held)
 for _, field in ipairs({ 'seq', 'demand', 'desired', 'size', 'cap', 'life', 'turn' }) do
   me[field] = report[field]

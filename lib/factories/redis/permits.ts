@@ -1,12 +1,8 @@
 import type { BudgetedPool } from '../../core/interfaces/pool-budget.interface.js';
-import type { BudgetSettings } from './budget-options.js';
 import type { Answer, Report } from './budget-script.js';
-import { RecentPeak } from './recent-peak.js';
+import { DemandMeter } from './demand-meter.js';
 
 type Claim = Pick<Report, 'held' | 'demand' | 'desired' | 'size'>;
-
-/** Demand comes and goes between two borrows. Giving objects up in each lull would churn them. */
-const PEAK_PERIOD_MILLIS = 1500;
 
 /**
  * One pool's permits: what it asks for, and how many it may use.
@@ -23,8 +19,7 @@ export class Permits {
   private claimed: Claim = { held: 0, demand: 0, desired: 0, size: 0 };
   private recorded = 0;
 
-  private readonly demand = new RecentPeak(PEAK_PERIOD_MILLIS);
-  private readonly desired = new RecentPeak(PEAK_PERIOD_MILLIS);
+  private readonly meter: DemandMeter;
   private borrowedCount = 0;
   /** Whether anyone has borrowed since the pool last had no object. */
   private hasServed = false;
@@ -32,8 +27,10 @@ export class Permits {
 
   constructor(
     private readonly pool: BudgetedPool,
-    private readonly settings: BudgetSettings,
-  ) {}
+    cap: number,
+  ) {
+    this.meter = new DemandMeter(cap);
+  }
 
   get held(): number {
     return Math.max(this.size, this.allowed);
@@ -45,35 +42,33 @@ export class Permits {
   }
 
   get isActive(): boolean {
-    return this.held > 0 || this.desired.value > 0;
+    return this.held > 0 || this.meter.desired > 0;
   }
 
   /** Whether Redis should hear at once: others may wait for a freed permit, or this pool for a new one. */
   get hasNews(): boolean {
-    const { held, claimed, demand, desired } = this;
+    const { held, claimed, meter } = this;
     return (
       held < this.recorded ||
-      demand.value > Math.max(claimed.demand, held) ||
-      desired.value > Math.max(claimed.desired, held)
+      meter.demand > Math.max(claimed.demand, held) ||
+      meter.desired > Math.max(claimed.desired, held)
     );
   }
 
   /** Reads the pool's usage, and tells it how many objects it may have. */
   update(): void {
-    const { size, demand, desired, borrowedCount } = this.pool.usage();
+    const usage = this.pool.usage();
+    const { size, demand, desired, borrowedCount } = usage;
     const now = performance.now();
     const hasBorrowed = borrowedCount !== this.borrowedCount;
     this.borrowedCount = borrowedCount;
     this.size = size;
     this.hasServed = size > 0 && (this.hasServed || hasBorrowed);
 
-    // Short loans may all fall between two looks.
-    const inUse = Math.max(demand, Number(hasBorrowed));
-    this.demand.add(Math.min(inUse, this.settings.maxTotal), now);
-    this.desired.add(Math.min(Math.max(inUse, desired), this.settings.maxTotal), now);
+    this.meter.observe(usage, hasBorrowed, now);
 
     if (this.isTurnOver && (this.hasServed || size === 0 || demand === 0)) this.allowed = 0;
-    const useful = now < this.usableUntil ? Math.max(size, this.desired.value) : size;
+    const useful = now < this.usableUntil ? Math.max(size, this.meter.desired) : size;
     this.allowed = Math.min(this.allowed, useful);
     this.lacking = demand > this.held;
 
@@ -83,11 +78,15 @@ export class Permits {
     this.pool.setPermits(permits);
   }
 
+  sample(): void {
+    this.meter.sample(this.pool.usage());
+  }
+
   claim(): Claim {
     this.update();
-    const { held, size, demand, desired } = this;
+    const { held, size, meter } = this;
     this.recorded = held;
-    return (this.claimed = { held, size, demand: demand.value, desired: desired.value });
+    return (this.claimed = { held, size, demand: meter.demand, desired: meter.desired });
   }
 
   grant({ held, share }: Answer, usableUntil: number): void {
