@@ -2,6 +2,7 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { GenericKeyedObjectPool } from 'nestjs-pool/core';
 import { getEventListeners } from 'node:events';
+import { Waiter } from '../../lib/core/engine/queue/wait-line.js';
 import { Link } from '../../lib/core/utils/linked-list.js';
 import { logBackgroundErrors } from '../../lib/module/pool-log.js';
 import { advance, settle, useFakeClock, watchTimers } from './support/clock.js';
@@ -73,9 +74,12 @@ describe('the work for each borrower does not grow with the pool or the crowd', 
   async function countListReads(run: () => Promise<unknown>) {
     let reads = 0;
     const fields = ['value', 'next', 'previous'];
-    for (const field of fields) {
+    const spied = [Link, Waiter].flatMap(({ prototype }) =>
+      fields.map((field) => [prototype, field] as const),
+    );
+    for (const [prototype, field] of spied) {
       const slot = Symbol(field);
-      Object.defineProperty(Link.prototype, field, {
+      Object.defineProperty(prototype, field, {
         configurable: true,
         get() {
           reads++;
@@ -87,7 +91,7 @@ describe('the work for each borrower does not grow with the pool or the crowd', 
       });
     }
     await run();
-    for (const field of fields) delete Link.prototype[field];
+    for (const [prototype, field] of spied) delete prototype[field];
     return reads;
   }
 

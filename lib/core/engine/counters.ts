@@ -44,8 +44,10 @@ export class Counters {
     this.numActive++;
     this.borrowedCount++;
     this.progressAt = now;
-    if (waitMillis > 0) this.waitMillis += waitMillis;
-    if (waitMillis > 0 && waitMillis > this.maxWaitMillis) this.maxWaitMillis = waitMillis;
+    if (waitMillis > 0) {
+      this.waitMillis += waitMillis;
+      if (waitMillis > this.maxWaitMillis) this.maxWaitMillis = waitMillis;
+    }
     this.total?.borrowed(now, waitMillis);
   }
 

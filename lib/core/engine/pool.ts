@@ -10,6 +10,7 @@ import type {
   RetireScope,
 } from '../interfaces/pooled-object-factory.interface.js';
 import { CallSite } from '../utils/call-site.js';
+import { readClock } from '../utils/clock.js';
 import { DONE, noop } from '../utils/promises.js';
 import { BorrowErrors, type Refusal } from './borrow-errors.js';
 import { type BorrowTerms, readTerms } from './borrow-terms.js';
@@ -97,7 +98,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     const { slots } = this;
     const terms = readTerms(this.name, options);
     const holder = options?.holder;
-    const now = performance.now();
+    const now = readClock();
     const reclaimed = this.sweep?.(key, now);
     const partition = slots.partitionFor(key);
     if (this.isClosed) throw this.refused(partition, this.errors.closed(holder));
@@ -111,54 +112,68 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     const waiter: Borrower<T> = new Waiter(lastResolve as never, this.nextTicket++, now, holder);
     lastResolve = noop;
     if (site) waiter.withExtras().site = site;
-    this.admit(partition, waiter, terms, reclaimed);
-    if (waiter.line) options?.onWait?.(this.withdrawalOf(waiter));
+    const maxWaitMillis = terms.maxWaitMillis ?? slots.config.maxWaitMillis;
+    if (maxWaitMillis === 0 || !slots.config.blockWhenExhausted || this.isQueueFull(partition))
+      this.enqueueIfSupplied(partition, waiter, terms, maxWaitMillis, reclaimed);
+    else this.enqueue(partition, waiter, terms, maxWaitMillis);
+
+    const isFull = partition.idle.size === 0 && partition.size >= partition.maxTotal;
+    if (!isFull || this.supplier.backoff.stalling.size > 0) this.dispatch(partition, now);
+    if (waiter.list) this.watch(waiter, terms.signal, options);
     return lease;
   }
 
-  /** Queues the waiter or refuses it. No limit on queueing applies if an object can be had or made. */
-  private admit(
+  private enqueue(
     partition: Partition<T>,
     waiter: Borrower<T>,
     terms: BorrowTerms,
-    reclaimed?: Partition<T>[],
+    millis: number,
   ) {
-    const { config } = this.slots;
     const { waiters } = partition;
-    const { priority, group } = terms;
-    const maxWaitMillis = terms.maxWaitMillis ?? config.maxWaitMillis;
-    const limit = !config.blockWhenExhausted
-      ? 'POOL_EXHAUSTED'
-      : maxWaitMillis === 0
-        ? 'POOL_TIMEOUT'
-        : this.isQueueFull(partition) && 'POOL_QUEUE_FULL';
-    const refusal = limit && !this.canSupply(partition, group, reclaimed) && limit;
-    const displaced = refusal === 'POOL_QUEUE_FULL' && waiters.lastBelow(priority);
-    if (refusal && refusal !== 'POOL_TIMEOUT' && !displaced) {
-      const error = this.errors.refusal(partition, refusal, waiter.holder, this.atCap(group));
-      throw this.refused(partition, error);
-    }
-
-    // A borrow that may not queue may still have its object made, within that hook's own limit.
-    this.queue.enter(waiters, waiter, orInfinity(maxWaitMillis || config.createTimeoutMillis));
-    if (priority !== 0 || group || waiters.order) this.queue.rank(waiter, priority, group);
+    this.queue.enter(waiters, waiter, millis < 0 ? Infinity : millis);
+    if (terms.priority !== 0 || terms.group || waiters.order)
+      this.queue.rank(waiter, terms.priority, terms.group);
     this.recountQueued(partition);
-    if (refusal === 'POOL_TIMEOUT') return this.timeOut(waiter);
-    if (displaced) this.refuse([displaced], 'POOL_QUEUE_FULL');
-    const isFull = partition.idle.size === 0 && partition.size >= partition.maxTotal;
-    if (!isFull || this.supplier.backoff.stalling.size > 0)
-      this.dispatch(partition, waiter.startedAt);
-    if (waiter.line) this.queue.watch(waiter, terms.signal);
-    if (config.targetWaitMillis > 0) this.shedder.start();
-    if (!this.events.listeners.wait || !waiter.line) return;
-    const { key } = partition;
-    this.events.emitInContext('wait', { key, holder: waiter.holder, ended: waiter.ended() });
   }
 
-  private isQueueFull({ waiters, incoming, maxWaiters }: Partition<T>): boolean {
+  /** For a borrow that may not queue. It may still wait for an object that can be had or made. */
+  private enqueueIfSupplied(
+    partition: Partition<T>,
+    waiter: Borrower<T>,
+    terms: BorrowTerms,
+    millis: number,
+    reclaimed?: Partition<T>[],
+  ): void {
+    const { blockWhenExhausted, createTimeoutMillis } = this.slots.config;
+    const enqueue = () => this.enqueue(partition, waiter, terms, millis || createTimeoutMillis);
+    if (this.canSupply(partition, terms.group, reclaimed)) return enqueue();
+    if (blockWhenExhausted && millis === 0) return (enqueue(), this.timeOut(waiter));
+    const code = blockWhenExhausted ? 'POOL_QUEUE_FULL' : 'POOL_EXHAUSTED';
+    const displaced = blockWhenExhausted && partition.waiters.lastBelow(terms.priority);
+    if (displaced) return (enqueue(), this.refuse([displaced], code));
+    throw this.refused(
+      partition,
+      this.errors.refusal(partition, code, waiter.holder, this.atCap(terms.group)),
+    );
+  }
+
+  /** Left until the borrow is known to wait, as it may cost a timer, a listener or a closure. */
+  private watch(waiter: Borrower<T>, signal?: AbortSignal, options?: InternalBorrowOptions): void {
+    this.queue.watch(waiter, signal);
+    this.shedder.start();
+    if (this.events.listeners.wait && waiter.line) {
+      const { holder, line } = waiter;
+      this.events.emitInContext('wait', { key: line.owner.key, holder, ended: waiter.ended() });
+    }
+    if (options?.onWait && waiter.line) options.onWait(this.withdrawalOf(waiter));
+  }
+
+  private isQueueFull(partition: Partition<T>): boolean {
+    const { waiters, maxWaiters } = partition;
     const { config, only } = this.slots;
-    if (Math.max(waiters.size - incoming, 0) >= maxWaiters) return true;
-    return !only && this.queue.queued >= orInfinity(config.maxWaiters);
+    if (maxWaiters >= 0 && Math.max(waiters.size - partition.incoming, 0) >= maxWaiters)
+      return true;
+    return !only && config.maxWaiters >= 0 && this.queue.queued >= config.maxWaiters;
   }
 
   /** `reclaimed` has a partition for each slot that this borrow's own sweep is about to free. */
@@ -181,8 +196,10 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
 
   serve(slot: Slot<T>, now: number): void {
     const waiter = slot.partition.waiters.next;
-    const { startedAt, holder, group, extras } = waiter;
-    this.leave(waiter);
+    const { startedAt, holder, extras } = waiter;
+    const group = extras && waiter.group;
+    this.queue.leave(waiter);
+    this.recountQueued(slot.partition);
     waiter.resolve(this.lend(slot, startedAt, now, holder, group, extras?.site));
   }
 
@@ -228,7 +245,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
 
   failWaiters(partition: Partition<T>, cause: unknown, ticket?: number): void {
     const { waiters } = partition;
-    const now = performance.now();
+    const now = readClock();
     const failOne = (waiter: Borrower<T>) => {
       // The two limits are equal by default, and the borrower's own is the one it should hear of.
       if (this.queue.isOverdue(waiter, now)) return this.timeOut(waiter);
@@ -260,31 +277,27 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
 
   private fail(waiter: Borrower<T>, error: PoolError): void {
     const partition = waiter.line!.owner;
-    const now = performance.now();
+    const now = readClock();
     this.recent.waitedInVain(now, now - waiter.startedAt, this.slots.counters.numActive);
     this.reject(waiter, error);
     this.refused(partition, error);
   }
 
   private reject(waiter: Borrower<T>, error: unknown): void {
-    this.leave(waiter);
+    const partition = waiter.line!.owner;
+    this.queue.leave(waiter);
+    this.recountQueued(partition);
     waiter.resolve(Promise.reject(error));
   }
 
   private refused(partition: Partition<T>, error: PoolError): PoolError {
     const { key, counters } = partition;
-    counters.refused(performance.now(), error.code);
+    counters.refused(readClock(), error.code);
     this.slots.forgetIfEmpty(partition);
     if (this.slots.lacksPermit) this.budget!.ask();
     if (error.code !== 'POOL_TIMEOUT')
       this.events.emit('reject', { key, holder: error.holder, error });
     return error;
-  }
-
-  private leave(waiter: Borrower<T>): void {
-    const partition = waiter.line!.owner;
-    this.queue.leave(waiter);
-    this.recountQueued(partition);
   }
 
   private afterLeaving(partition: Partition<T>): void {
@@ -293,8 +306,8 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
   }
 
   /** A plain pool's own line tells how many are queued. */
-  private recountQueued({ waiters, incoming }: Partition<T>): void {
-    if (!this.slots.only) this.queue.recount(waiters, incoming);
+  private recountQueued(partition: Partition<T>): void {
+    if (!this.slots.only) this.queue.recount(partition.waiters, partition.incoming);
   }
 
   // Returning. Nothing here rejects, and what finishes at once returns `DONE`.
@@ -303,7 +316,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     const { slots, events } = this;
     const { key, counters } = slot.partition;
     const { borrowedAt, holder, group } = slot.lease!;
-    const now = performance.now();
+    const now = readClock();
     const heldMillis = now - borrowedAt;
     this.recent.held(now, heldMillis, slots.counters.numActive);
     slots.toPreparing(slot);
@@ -328,6 +341,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
   }
 
   reset(slot: Slot<T>, steps: readonly Step[], now: number): Promise<void> {
+    if (steps.length === 0) return this.shelve(slot, undefined, now);
     const outcome = this.runner.run(slot, steps);
     return outcome instanceof Promise
       ? this.shelveLater(slot, outcome)
@@ -336,7 +350,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
 
   /** A method of its own, since a closure costs its function an allocation even where it is unused. */
   private shelveLater(slot: Slot<T>, outcome: Promise<Failure | undefined>): Promise<void> {
-    return outcome.then((failure) => this.shelve(slot, failure, performance.now()));
+    return outcome.then((failure) => this.shelve(slot, failure, readClock()));
   }
 
   /** Makes an object that has been reset available. Waiters come before `maxIdle`. */
@@ -415,7 +429,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     while (partition.idle.size > 0 && this.demandOf(partition) > partition.activating.size) {
       const slot = this.slots.nextIdle(partition);
       if (!slot) return;
-      now ??= performance.now();
+      now ??= readClock();
       // A waiter of another key that goes first needs the slot more than this key needs its object.
       const rival = this.slotQueue.rivalOf(partition.waiters, partition.activating.size);
       if (now >= slot.expiresAt) void this.lifecycle.destroy(slot, 'expired');

@@ -49,6 +49,7 @@ class PartitionRecord<T extends object> {
   maxTotal = 0;
   maxIdle = 0;
   minIdle = 0;
+  /** -1 for no limit. */
   maxWaiters = 0;
   /** Slots taken, in any state. It rises only while below `maxTotal`. */
   size = 0;
@@ -113,7 +114,8 @@ export class Slots<T extends object> {
 
   configure(config: EngineConfig): void {
     const isNewLifetime = config.maxLifetimeMillis !== this.config.maxLifetimeMillis;
-    this.config = config;
+    // Merging leaves V8 a dictionary, whose copy is much faster to read.
+    this.config = { ...config };
     this.setPermits(this.permits);
     for (const key of 'perKey' in config ? Object.keys(config.perKey) : []) this.partitionFor(key);
     for (const partition of this.partitions.values()) {
@@ -300,7 +302,7 @@ export class Slots<T extends object> {
     partition.maxTotal = orInfinity(maxTotal);
     partition.maxIdle = orInfinity(maxIdle);
     partition.minIdle = minIdle;
-    partition.maxWaiters = orInfinity(maxWaiters);
+    partition.maxWaiters = maxWaiters;
   }
 
   private setExpiry(slot: SlotRecord<T>): void {

@@ -3,7 +3,7 @@ export class Link<T> {
   previous: Link<T> | undefined = undefined;
   next: Link<T> | undefined = undefined;
 
-  constructor(public value: T) {}
+  constructor(readonly value: T) {}
 
   leave(): void {
     this.list?.remove(this);

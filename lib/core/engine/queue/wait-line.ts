@@ -1,6 +1,6 @@
 import type { CallSite } from '../../utils/call-site.js';
 import type { Deadline } from '../../utils/deadlines.js';
-import { Link, LinkedList } from '../../utils/linked-list.js';
+import { type Link, LinkedList } from '../../utils/linked-list.js';
 import type { FairOrder, Rank } from './fair-order.js';
 
 /** What few waiters have. With a long queue, the collector's time goes on a waiter's bytes. */
@@ -14,7 +14,12 @@ export class WaiterExtras<Owner> {
 }
 
 /** A borrow that has not been served yet. It is its own link in its line. */
-export class Waiter<Owner> extends Link<Waiter<Owner>> {
+export class Waiter<Owner> implements Link<Waiter<Owner>> {
+  // Not inherited, since calling a base class's constructor slows every borrow that waits.
+  readonly value: Waiter<Owner> = this;
+  list: LinkedList<Waiter<Owner>> | undefined = undefined;
+  previous: Link<Waiter<Owner>> | undefined = undefined;
+  next: Link<Waiter<Owner>> | undefined = undefined;
   extras: WaiterExtras<Owner> | undefined = undefined;
 
   constructor(
@@ -24,9 +29,10 @@ export class Waiter<Owner> extends Link<Waiter<Owner>> {
     readonly ticket: number,
     readonly startedAt: number,
     readonly holder: string | undefined,
-  ) {
-    super(undefined!);
-    this.value = this;
+  ) {}
+
+  leave(): void {
+    this.list?.remove(this);
   }
 
   /** Set exactly while it is waiting. */

@@ -2,7 +2,7 @@ import { AbortWatch } from '../../utils/abort-watch.js';
 import { Deadline, Deadlines } from '../../utils/deadlines.js';
 import { Link, LinkedList } from '../../utils/linked-list.js';
 import { FairOrder, type Groups } from './fair-order.js';
-import type { Waiter, WaitLine } from './wait-line.js';
+import type { Waiter, WaiterExtras, WaitLine } from './wait-line.js';
 
 /** Each call must take its waiters out of the queue. */
 interface QueueListener<Owner> {
@@ -47,7 +47,6 @@ export class WaitQueue<Owner> {
     waiter.withExtras().rank = line.order.add(waiter, waiter.ticket, priority, group);
   }
 
-  /** Left until the borrow is known to wait, as it may cost a timer or a listener. */
   watch(waiter: Waiter<Owner>, signal: AbortSignal | undefined): void {
     if (signal?.aborted) return this.listener.withdraw([waiter], signal.reason);
     this.deadlines.arm(waiter.startedAt);
@@ -55,17 +54,11 @@ export class WaitQueue<Owner> {
   }
 
   leave(waiter: Waiter<Owner>): void {
-    const { extras } = waiter;
     const line = waiter.line!;
     line.remove(waiter);
     this.size--;
-    if (extras?.rank) line.order!.delete(extras.rank);
-    if (extras?.deadline) this.deadlines.cancel(extras.deadline);
-    if (extras?.signal) this.aborts.delete(extras.signal, waiter);
-    if (line.size > 0) return;
-    line.order = undefined;
-    line.link!.leave();
-    this.deadlines.cancel(line.deadline!);
+    if (waiter.extras) this.dropExtras(line, waiter, waiter.extras);
+    if (line.size === 0) this.close(line);
   }
 
   /** Must follow each change to a line, or to the objects on their way to it. */
@@ -89,6 +82,22 @@ export class WaitQueue<Owner> {
     line.maxWaitMillis = maxWaitMillis;
     this.lines.append(line.link!);
     this.deadlines.set(line.deadline!, first.startedAt + maxWaitMillis);
+  }
+
+  private close(line: WaitLine<Owner>): void {
+    line.order = undefined;
+    line.link!.leave();
+    this.deadlines.cancel(line.deadline!);
+  }
+
+  private dropExtras(
+    line: WaitLine<Owner>,
+    waiter: Waiter<Owner>,
+    extras: WaiterExtras<Owner>,
+  ): void {
+    if (extras.rank) line.order!.delete(extras.rank);
+    if (extras.deadline) this.deadlines.cancel(extras.deadline);
+    if (extras.signal) this.aborts.delete(extras.signal, waiter);
   }
 
   private prepare(line: WaitLine<Owner>): void {

@@ -1,0 +1,43 @@
+// Fails if more than three files of lib/ import each other in a circle, type imports included.
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import ts from 'typescript';
+
+const MOST_FILES = 3;
+
+const files = readdirSync('lib', { recursive: true })
+  .map((name) => join('lib', name))
+  .filter((path) => /\.c?ts$/.test(path));
+
+const imports = new Map(
+  files.map((path) => [
+    path,
+    ts
+      .preProcessFile(readFileSync(path, 'utf8'))
+      .importedFiles.filter(({ fileName }) => fileName.startsWith('.'))
+      .map(({ fileName }) => join(dirname(path), fileName).replace(/js$/, 'ts'))
+      .filter((target) => existsSync(target)),
+  ]),
+);
+
+function reachableFrom(path) {
+  const reached = new Set([path]);
+  for (const each of reached) for (const next of imports.get(each) ?? []) reached.add(next);
+  return reached;
+}
+
+const reach = new Map(files.map((path) => [path, reachableFrom(path)]));
+const circles = new Map(
+  files
+    .map((path) =>
+      files.filter((other) => reach.get(path).has(other) && reach.get(other).has(path)),
+    )
+    .map((circle) => [circle[0], circle]),
+);
+const sizes = [...circles.values()].map(({ length }) => length);
+for (const circle of circles.values()) {
+  if (circle.length > MOST_FILES)
+    console.error(`These import each other:\n  ${circle.join('\n  ')}`);
+}
+console.log(`${files.length} files, and the largest import circle has ${Math.max(...sizes)}`);
+if (Math.max(...sizes) > MOST_FILES) process.exitCode = 1;
