@@ -30,7 +30,10 @@ describe('a driver', () => {
 
   it('is the release that DRIVERS asks for', () => {
     const isRecent = process.env.DRIVERS !== 'oldest';
-    expect([pgDriver.isAtLeast('8.12.0'), mysqlDriver.isAtLeast('3.10.0')]).toEqual([isRecent, isRecent]);
+    expect([pgDriver.isAtLeast('8.12.0'), mysqlDriver.isAtLeast('3.10.0')]).toEqual([
+      isRecent,
+      isRecent,
+    ]);
     expect('getTransactionStatus' in pgDriver.load().Client.prototype).toBe(isRecent);
     expect('reset' in mysqlDriver.load().Connection.prototype).toBe(isRecent);
   });

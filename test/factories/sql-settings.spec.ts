@@ -9,7 +9,9 @@ import { toDriverConfig } from '../../lib/factories/sql/driver-config.js';
 // Nothing here connects: settings are refused, or shown as the driver would read them.
 const environment = process.env;
 beforeEach(() => {
-  process.env = Object.fromEntries(Object.entries(environment).filter(([n]) => !n.startsWith('PG')));
+  process.env = Object.fromEntries(
+    Object.entries(environment).filter(([n]) => !n.startsWith('PG')),
+  );
 });
 afterEach(() => {
   process.env = environment;
@@ -48,7 +50,7 @@ describe.each<any>([
     [{ [urlOption]: undefined }, 'an empty connection string'],
     [{ ssl: false }, 'settings that name no server'],
     [{ host, user: undefined }, 'an empty user'],
-  ])('gives an unknown key no default for %j', (found, reason) => {
+  ])('gives an unknown key no default for %j', (found, reason: any) => {
     process.env.PGHOST = host;
     expect(() => toDriverConfig(found, format, 'nobody')).toThrow(`key "nobody", ${reason}`);
   });

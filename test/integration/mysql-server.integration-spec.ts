@@ -23,7 +23,10 @@ describeWithServer('MYSQL_URL', 'a MySQL server that changes', () => {
   }
   const write = (pool) =>
     pool.use((db) =>
-      db.query("INSERT INTO items VALUES ('a')").then(() => 'written', (error) => error.errno),
+      db.query("INSERT INTO items VALUES ('a')").then(
+        () => 'written',
+        (error) => error.errno,
+      ),
     );
   const threadOf = (db) => db.threadId;
   const count = async (sql: string) => (await server.query(sql)).length;

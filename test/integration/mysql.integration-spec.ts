@@ -39,7 +39,7 @@ describeWithServer('MYSQL_URL', 'what is particular to MySQL', (url) => {
         await server.insert(db, 9);
       }),
     );
-    await expect(run).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+    await expect(run).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED' });
     expect(await server.ids()).toEqual([]);
   });
 

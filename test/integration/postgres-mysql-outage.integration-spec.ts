@@ -7,21 +7,24 @@ const CASES = [
   {
     driver: postgres,
     createLimitedUser: (name) => [`CREATE ROLE ${name} LOGIN PASSWORD 'pw' CONNECTION LIMIT 2`],
+    password: 'pw',
     dropUser: (name) => [`DROP ROLE IF EXISTS ${name}`],
     makeSessionReadOnly: 'SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY',
   },
   {
     driver: mysql,
     createLimitedUser: (name) => [
-      `CREATE USER ${name}@'127.0.0.1' IDENTIFIED BY 'pw' WITH MAX_USER_CONNECTIONS 2`,
+      `CREATE USER ${name}@'127.0.0.1' WITH MAX_USER_CONNECTIONS 2`,
       `GRANT SELECT ON *.* TO ${name}@'127.0.0.1'`,
     ],
+    // MySQL 8 would take one only over TLS.
+    password: '',
     dropUser: (name) => [`DROP USER IF EXISTS ${name}@'127.0.0.1'`],
     makeSessionReadOnly: 'SET SESSION TRANSACTION READ ONLY',
   },
 ];
 
-for (const { driver, ...sql } of CASES) {
+for (const { driver, password, ...sql } of CASES) {
   describeWithServer(driver.variable, `${driver.name} in trouble`, (url) => {
     const server = useDatabase(driver, url);
     const user = server.schema;
@@ -53,7 +56,7 @@ for (const { driver, ...sql } of CASES) {
 
     it('serves everyone from what it has, when the server allows no more', async () => {
       await asAdmin(sql.createLimitedUser(user));
-      const source = Object.assign(new URL(server.proxy.url), { username: user, password: 'pw' });
+      const source = Object.assign(new URL(server.proxy.url), { username: user, password });
       const pool = server.pool({ source, config: { maxTotal: 8, initialSize: 2 } });
       await pool.preparePool();
       const held = [await pool.borrow(), await pool.borrow()];

@@ -213,9 +213,12 @@ for (const driver of [postgres, mysql]) {
     });
 
     describe('when a busy connection is taken away', () => {
+      // The proxy would answer a goodbye before the server has.
+      const direct = { source: url };
+
       it('stops an abandoned query and frees its locks before the slot is reused', async () => {
         await server.insert(server.admin, 1);
-        const pool = server.pool();
+        const pool = server.pool(direct);
         const { value: db } = await pool.borrow();
         await db.query('BEGIN');
         await db.query(`UPDATE ${server.table} SET n = 1`);
@@ -233,7 +236,7 @@ for (const driver of [postgres, mysql]) {
       });
 
       it('stops the query at shutdown, and never sends what was queued behind it', async () => {
-        const pool = server.pool();
+        const pool = server.pool(direct);
         const { value: db } = await pool.borrow();
         const { id } = await server.startLongQuery(db);
         const queued = server.insert(db, 1).catch((error) => error);

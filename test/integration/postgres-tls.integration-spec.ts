@@ -37,7 +37,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL with TLS and passwords', () => {
     await until(() => expect(pool.stats()).toMatchObject({ numIdle: 0, destroyedCount: 1 }));
   });
 
-  it("cancels a query, with a certificate that names the host but not its address", async () => {
+  it('cancels a query, with a certificate that names the host but not its address', async () => {
     const lease = await poolOn().borrow();
     const id = await idOf(lease.value);
     const outcome = lease.value.query(postgres.sql.sleep).catch((error) => error);

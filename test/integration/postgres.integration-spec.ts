@@ -68,7 +68,7 @@ describeWithServer('DATABASE_URL', 'what is particular to PostgreSQL', (url) => 
   });
 
   it('cancels a query that outlived query_timeout, rather than lend its connection', async () => {
-    const source = { connectionString: server.proxy.url, query_timeout: 1000 };
+    const source = { connectionString: url, query_timeout: 1000 };
     const pool = server.pool({ source, config: { hookTimeoutMillis: 2500 } });
     const id = await pool.use(async (db) => {
       const id = await server.sessionId(db);
@@ -130,7 +130,7 @@ describeWithServer('DATABASE_URL', 'what is particular to PostgreSQL', (url) => 
   });
 
   it('sends a cancel to the server that has the query, without a second look-up', async () => {
-    const source = new URL(server.proxy.url);
+    const source = new URL(url);
     source.hostname = 'localhost';
     const lease = await server.pool({ source }).borrow();
     const { id } = await server.startLongQuery(lease.value);

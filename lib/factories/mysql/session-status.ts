@@ -109,22 +109,9 @@ export class SessionStatus {
   }
 }
 
-export function isStatusKnown(connection: Connection): boolean {
-  return SessionStatus.of(connection).isKnown;
-}
-
-export function isInTransaction(connection: Connection): boolean {
-  return SessionStatus.of(connection).isInTransaction;
-}
-
-/** Runs a statement whose reply brings the flags up to date. */
-export async function refreshStatus(connection: Connection, sql: string): Promise<void> {
-  SessionStatus.of(connection);
-  await connection.query(sql);
-}
-
 /** Whether a transaction is open once the statements sent so far have run. */
 export async function inTransaction(connection: Connection): Promise<boolean> {
-  if (!isStatusKnown(connection)) await connection.query('DO 0');
-  return isInTransaction(connection);
+  const status = SessionStatus.of(connection);
+  if (!status.isKnown) await connection.query('DO 0');
+  return status.isInTransaction;
 }

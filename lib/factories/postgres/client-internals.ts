@@ -104,7 +104,7 @@ export function stopReading(client: Client, cause: Error): void {
   for (const name of connection.eventNames()) {
     if (name !== 'error' && name !== 'end') connection.removeAllListeners(name);
   }
-  for (const listener of closing) setImmediate(listener as () => void);
+  for (const listener of closing) setImmediate(() => Reflect.apply(listener, connection, []));
   connection.on('newListener', (name) => {
     if (name === 'readyForQuery') setImmediate(() => connection.emit(name, { status: 'E' }));
   });

@@ -19,7 +19,7 @@ export interface ConfigFormat {
   /** The booleans, for which the driver would take the text `'false'` as true. */
   flags: readonly string[];
   /** Those that may override the URL's own. Any other must agree with it. */
-  overrides(name: string, value: unknown): boolean;
+  overrides(this: void, name: string, value: unknown): boolean;
 }
 
 /** What other libraries call the drivers' settings. The drivers would ignore these. */

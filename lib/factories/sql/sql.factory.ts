@@ -12,8 +12,6 @@ import type { ConfigByKey } from './sql-factory-options.interface.js';
 
 interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
   format: ConfigFormat;
-  /** How transactions are run on these connections. */
-  dialect: unknown;
   connect(this: void, config: Config, context: CreateContext, failover: FailoverWatch): Promise<T>;
 }
 
