@@ -36,3 +36,12 @@ services:
       test: [CMD, redis-cli, ping]
       interval: 1s
       retries: 60
+
+  # Only for .ci/clients.
+  rabbitmq:
+    image: rabbitmq:3
+    ports: ['127.0.0.1:5672:5672']
+    healthcheck:
+      test: [CMD, gosu, rabbitmq, rabbitmq-diagnostics, -q, check_port_connectivity]
+      interval: 2s
+      retries: 60

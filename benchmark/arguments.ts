@@ -4,11 +4,14 @@ import { comparisons } from './comparisons.js';
 
 const SUITES = [...new Set(comparisons.map(({ suite }) => suite))];
 
+/** The variable that names each suite's server. */
+const SERVERS: Record<string, string | undefined> = { postgres: 'DATABASE_URL', transactions: 'DATABASE_URL', budget: 'REDIS_URL' };
+
 export const USAGE = `Usage: npm run bench -- [suite...] [--sets 3] [--chart file.svg]
-Suites: ${SUITES.join(', ')}. Without DATABASE_URL, postgres is left out.`;
+Suites: ${SUITES.join(', ')}. Those that need DATABASE_URL or REDIS_URL are left out without it.`;
 
 /** Throws on anything that would otherwise be found out only after minutes of measuring. */
-export function readArguments(args: string[], hasDatabase: boolean) {
+export function readArguments(args: string[], env: NodeJS.ProcessEnv) {
   const { values, positionals } = parseArgs({
     args,
     allowPositionals: true,
@@ -18,13 +21,13 @@ export function readArguments(args: string[], hasDatabase: boolean) {
       help: { type: 'boolean', short: 'h' },
     },
   });
-  const available = SUITES.filter((suite) => hasDatabase || suite !== 'postgres');
+  const available = SUITES.filter((suite) => !SERVERS[suite] || env[SERVERS[suite]]);
   const suites = positionals.length > 0 ? positionals : available;
   const sets = Number(values.sets);
 
   for (const suite of suites) {
     if (!SUITES.includes(suite)) throw new Error(`"${suite}" is not a suite.`);
-    if (!available.includes(suite)) throw new Error(`The ${suite} suite needs DATABASE_URL.`);
+    if (!available.includes(suite)) throw new Error(`The ${suite} suite needs ${SERVERS[suite]}.`);
   }
   if (!Number.isInteger(sets) || sets < 1) throw new Error('--sets takes a whole number above 0.');
   if (values.chart && !CHARTED_SUITES.some((suite) => suites.includes(suite))) {

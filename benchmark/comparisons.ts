@@ -106,6 +106,19 @@ export const comparisons: Comparison[] = [
     contenders: { 'raw object': ['object'], '@Pooled': ['handle'], '@InjectPooled': ['injected'] },
   },
   {
+    suite: 'admin',
+    title: 'A request on Fastify, with nobody watching the admin page',
+    trial: 'request',
+    roundMillis: 300,
+    contenders: named(['@UsePooled, admin page', '@UsePooled'], (name) => ['Fastify', name]),
+  },
+  {
+    suite: 'budget',
+    title: 'A borrow of an idle object',
+    trial: 'budget',
+    contenders: { 'with a budget': [true], 'with none': [false] },
+  },
+  {
     suite: 'memory',
     title: 'Heap',
     trial: 'memory',

@@ -8,7 +8,7 @@ import { tableOf } from './table.js';
 
 function argumentsOrExit() {
   try {
-    return readArguments(process.argv.slice(2), Boolean(process.env.DATABASE_URL));
+    return readArguments(process.argv.slice(2), process.env);
   } catch (error) {
     console.error(`${(error as Error).message}\n\n${USAGE}`);
     process.exit(1);
