@@ -5,7 +5,11 @@ import { comparisons } from './comparisons.js';
 const SUITES = [...new Set(comparisons.map(({ suite }) => suite))];
 
 /** The variable that names each suite's server. */
-const SERVERS: Record<string, string | undefined> = { postgres: 'DATABASE_URL', transactions: 'DATABASE_URL', budget: 'REDIS_URL' };
+const SERVERS: Record<string, string | undefined> = {
+  postgres: 'DATABASE_URL',
+  transactions: 'DATABASE_URL',
+  budget: 'REDIS_URL',
+};
 
 export const USAGE = `Usage: npm run bench -- [suite...] [--sets 3] [--chart file.svg]
 Suites: ${SUITES.join(', ')}. Those that need DATABASE_URL or REDIS_URL are left out without it.`;
