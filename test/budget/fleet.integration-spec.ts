@@ -66,7 +66,7 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
   });
 
   it('take turns when there are more of them than permits', async () => {
-    const names = [...'abcdefg'];
+    const names = ['a', 'b', 'c', 'd', 'e', 'f', 'g'];
     const replicas = await Promise.all(names.map((name) => fleet.start(name)));
 
     await until(async () => {
@@ -163,7 +163,7 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
     it('make nothing while Redis is stopped, and keep the cap when it is back empty', async () => {
       const a = await fleet.start('a', { borrowers: 0, budget });
       await a.call('hold', 4);
-      const b = await fleet.start('b', { budget });
+      await fleet.start('b', { budget });
       await soon(() => expect(sessions('a', 'b')).toEqual([4, 1]));
 
       await fleet.redis.stop();
