@@ -21,8 +21,11 @@ interface Ownership {
 }
 
 const ownerships = new WeakMap<Transaction, Ownership>();
+/** Each scope's latest transaction, if that came from `asPgPool()` and was rolled back. */
+const rolledBack = new WeakMap<Scope, Transaction>();
 
 export function own(transaction: Transaction, scope: Scope): void {
+  rolledBack.delete(scope);
   ownerships.set(transaction, { scope, isAnswering: false, hasGuests: false });
   (transaction.connection.byOwner ??= new Map()).set(scope, transaction);
   transaction.onAnswer =
@@ -41,11 +44,13 @@ export function disown(transaction: Transaction): void {
   else byOwner!.delete(ownership.scope);
 }
 
-/** A guest was told that its write had succeeded, so the call that encloses it must fail. */
-export function reportGuests(transaction: Transaction): void {
-  const ownership = ownerships.get(transaction);
-  if (ownership?.hasGuests)
-    ownership.scope.call?.mustFail(transactionError(transaction, TOOK_IN_OTHERS));
+export function noteRollback(transaction: Transaction): void {
+  const ownership = transaction.origin === 'asPgPool' ? ownerships.get(transaction) : undefined;
+  if (!ownership?.scope.call) return;
+  rolledBack.set(ownership.scope, transaction);
+  // A guest was told that its write had succeeded, so the call that encloses it must fail.
+  if (ownership.hasGuests)
+    ownership.scope.call.mustFail(transactionError(transaction, TOOK_IN_OTHERS));
 }
 
 /** Notes that a statement or a call is joining by way of its scope alone. */
@@ -68,6 +73,9 @@ function answered(transaction: Transaction): void {
 export function transactionOn(connection: SharedConnection, scope: Scope): Transaction | undefined {
   const owned = connection.byOwner?.get(scope);
   if (owned) return owned;
+  // Once the call has failed too, what is left in its scope is no error handling, but a late branch.
+  const failed = scope.call?.hasFailed ? rolledBack.get(scope) : undefined;
+  if (failed?.connection === connection) return failed;
   const inherited = scope.transactions?.findLast(
     (each) => each.connection === connection || each.replaces === connection,
   )?.current;

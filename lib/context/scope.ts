@@ -11,6 +11,8 @@ export interface RunningCall {
   readonly group: string | undefined;
   readonly maxWaitMillis: number | undefined;
   readonly hasEnded: boolean;
+  /** Whether it ended because its work threw. */
+  readonly hasFailed: boolean;
   /** Has the call reject with `error`, even if its method resolves. */
   mustFail(error: Error): void;
 }

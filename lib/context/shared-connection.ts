@@ -88,7 +88,7 @@ export class SharedConnection {
       party,
       mayOverlap,
       start: () =>
-        context.runInAsyncScope(this.start, this, statement, transaction, party, mayOverlap),
+        context.runInAsyncScope(() => this.start(statement, transaction, party, mayOverlap)),
       refuse: (error) => {
         statement.refuse(error);
         this.forget(statement);

@@ -1,6 +1,6 @@
 import { PoolError } from '../core/index.js';
 import type { Control, Sender, Statement } from './driver-connection.js';
-import { admit, disown, own, reportGuests, transactionOn } from './owned-transaction.js';
+import { admit, disown, own, noteRollback, transactionOn } from './owned-transaction.js';
 import { currentScope, partyIn, type Scope } from './scope.js';
 import { assertSameSession } from './session.js';
 import type { SharedConnection } from './shared-connection.js';
@@ -300,7 +300,7 @@ export class SqlClient implements Sender {
       return transaction.leave(entry);
     }
     disown(transaction);
-    reportGuests(transaction);
+    noteRollback(transaction);
     if (this.origin !== 'handle') this.rollingBack = transaction;
     await transaction.rollback(cause);
     if (this.rollingBack === transaction) this.rollingBack = undefined;

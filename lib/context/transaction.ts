@@ -202,7 +202,8 @@ export class Transaction {
       return undefined;
     const ended = () => {
       // A migration's DDL commits as it goes, and whoever wrote its BEGIN expects that.
-      if (!error && root.origin !== 'function') return void (root.wasEndedBySql = true);
+      root.wasEndedBySql = !error && root.origin !== 'function';
+      if (root.wasEndedBySql) return;
       root.markRollbackOnly(error, ENDED_EARLY);
       root.fail(error);
     };
@@ -331,9 +332,12 @@ export class Transaction {
     const send = async () => {
       if (!this.isBegun) return;
       try {
-        if (!this.isSavepoint) return void (await driver.rollback());
-        await driver.execute(`ROLLBACK TO ${this.savepoint}`);
-        await driver.execute(`RELEASE ${this.savepoint}`);
+        if (this.isSavepoint) {
+          await driver.execute(`ROLLBACK TO ${this.savepoint}`);
+          await driver.execute(`RELEASE ${this.savepoint}`);
+        } else {
+          await driver.rollback();
+        }
       } catch (error) {
         // What this level did is still there, so nothing may be committed.
         if (parent) this.root.fail(error);

@@ -4,7 +4,7 @@ import { describeParty, type Party, type Place, type Turn, WaitLine } from './wa
 /** A turn that has been granted. Its holder runs with `turns` in its scope, and then calls `end()`. */
 export interface HeldTurn {
   readonly turns: readonly Turn[];
-  end(): void;
+  end(this: void): void;
 }
 
 const outermostLines = new WeakMap<object, WaitLine>();

@@ -13,7 +13,7 @@ import type { Claim } from '../scope/call/claim.js';
 import { type CallPlan, readPoolUse, readTransactionUse } from '../scope/call/pool-use.js';
 import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import { PoolLogger } from '../scope/pool-logger.js';
-import type { PooledObjectOf, PoolName } from '../scope/pool-types.interface.js';
+import type { PooledObjectOf, PoolName, PoolTypes } from '../scope/pool-types.interface.js';
 import { Invocation } from '../scope/results/invocation.js';
 import { currentScope, locatorIn, noScopeError } from '../scope/scope.js';
 import type {
@@ -102,10 +102,15 @@ export class PoolService {
     else hook();
   }
 
-  /** The pool itself. Throws `POOL_NOT_FOUND` if there is none. */
-  get<Name extends PoolName>(name?: Name): GenericObjectPool<PooledObjectOf<Name, object>>;
-  /** The pool itself, as the type of pool that you name. */
-  get<Pool extends BaseGenericObjectPool<object, unknown>>(name?: PoolName): Pool;
+  /** The pool itself, with the object that `PoolTypes` gives it. */
+  // With two type parameters, a call that names one never chooses this form.
+  get<Name extends keyof PoolTypes, T extends PooledObjectOf<Name>>(
+    name: Name,
+  ): GenericObjectPool<T>;
+  /** The pool itself, as the type of pool that you name. Throws `POOL_NOT_FOUND` if there is none. */
+  get<Pool extends BaseGenericObjectPool<object, unknown> = GenericObjectPool<object>>(
+    name?: PoolName,
+  ): Pool;
   get(name: string = DEFAULT_POOL_NAME): unknown {
     return this.registry.get(name);
   }

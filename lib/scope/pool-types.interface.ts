@@ -15,10 +15,12 @@
 export interface PoolTypes {}
 
 /** A name in `PoolTypes`, or any string while that is empty. */
-export type PoolName = [keyof PoolTypes] extends [never] ? string : keyof PoolTypes & string;
+export type PoolName = [keyof PoolTypes] extends [never]
+  ? string
+  : Extract<keyof PoolTypes, string>;
 
-/** The object of the pool with that name, or `Otherwise` if `PoolTypes` does not say. */
-// oxlint-disable-next-line typescript/no-explicit-any -- a name alone cannot tell the object's type
-export type PooledObjectOf<Name, Otherwise = any> = Name extends keyof PoolTypes
+/** The object of the pool with that name, or `any` if `PoolTypes` does not say. */
+export type PooledObjectOf<Name> = Name extends keyof PoolTypes
   ? PoolTypes[Name] & object
-  : Otherwise;
+  : // oxlint-disable-next-line typescript/no-explicit-any -- a name alone cannot tell the object's type
+    any;

@@ -272,7 +272,10 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
 
   it('passes on a script with transactions of its own', async () => {
     const client = await createPgPool(server.pool()).connect();
-    await ormTransaction({ connect: () => ({ query: client.query, release() {} }) }, () => {});
+    await ormTransaction(
+      { connect: () => ({ query: (sql) => client.query(sql), release() {} }) },
+      () => {},
+    );
     await client.query(`BEGIN; INSERT INTO ${server.table} (id) VALUES (1)`);
     await client.query('ROLLBACK');
     await server.insert(client, 2);
@@ -367,7 +370,10 @@ describeWithServer('MYSQL_URL', 'createMysqlPool', (url) => {
   const server = useDatabase(mysql, url);
   const start = useApps(mysql, () => url);
   const DIGITS = '(SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5)';
-  const MANY = `SELECT REPEAT('x', 1000) FROM ${[...'abcde'].map((name) => `${DIGITS} ${name}`).join()}`;
+  const MANY = `SELECT REPEAT('x', 1000) FROM ${'abcde'
+    .split('')
+    .map((name) => `${DIGITS} ${name}`)
+    .join()}`;
 
   it('is a mysql2 pool with callbacks, emitters, prepared statements and events', async () => {
     const orm = createMysqlPool(server.pool());

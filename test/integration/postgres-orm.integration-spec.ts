@@ -230,6 +230,18 @@ describeWithServer('DATABASE_URL', 'asPgPool', (url) => {
       await expect(run(work)).rejects.toThrow('may have come from a parallel branch');
     });
 
+    it('refuses a branch that starts after its call has failed with it', async () => {
+      const { run } = await start();
+      const failed = gate();
+      let late!: Promise<unknown>;
+      const work = () => {
+        late = failed.opened.then(() => run((db) => server.insert(db, 1)));
+        throw failure;
+      };
+      await run((db) => ormTransaction(asPgPool(db), work)).catch(failed.open);
+      await expect(late).rejects.toMatchObject({ code: 'TRANSACTION_ABORTED' });
+    });
+
     it("refuses a late branch of a call that the ORM's callback made", async () => {
       const { run } = await start();
       const failed = gate();

@@ -10,13 +10,13 @@ import { inTransaction } from './session-status.js';
 const PLAINLY = 'AND NO CHAIN NO RELEASE';
 const COMMITTERS = 'alter|create|drop|rename|truncate|lock|grant|revoke|optimize|repair|flush';
 
-const MYSQL_SYNTAX: Syntax = {
+export const MYSQL_SYNTAX: Syntax = {
   suspect: new RegExp(
     String.raw`(?:^|;)\s*(?:begin|start|commit|rollback|savepoint|set\s+tr|${COMMITTERS}|--|#|/\*)`,
     'i',
   ),
   tokens:
-    /((?:--\s|#)[^\n]*|\/\*(?!M?!)[^]*?\*\/)|'[^'\\]*(?:\\[^][^'\\]*)*'|"[^"\\]*(?:\\[^][^"\\]*)*"|`[^`]*`|;/g,
+    /((?:--\s|#)[^\n]*|\/\*(?!M?!)[^]*?(?:\*\/|$))|'[^'\\]*(?:\\[^][^'\\]*)*'?|"[^"\\]*(?:\\[^][^"\\]*)*"?|`[^`]*`|;/g,
   compound: /^\s*(?:create\b[^]*\b(?:procedure|function|trigger|event)\b|begin\s+not\s+atomic\b)/i,
   implicitCommit: new RegExp(
     String.raw`^(?:${COMMITTERS})\b(?!\s+(?:or\s+replace\s+)?temporary\b|\s+prepare\b)`,

@@ -64,7 +64,10 @@ class PgDropIn {
   query(config: unknown, second?: unknown, third?: unknown): Promise<unknown> | undefined {
     const values = typeof second === 'function' ? undefined : second;
     const callback = [config, second, third].find((each) => typeof each === 'function');
-    if (callback) return void this.send(config, values, inCallersContext(callback as Callback));
+    if (callback) {
+      this.send(config, values, inCallersContext(callback as Callback));
+      return undefined;
+    }
     return new Promise((resolve) => {
       this.send(config, values, (error, result) => resolve(error ? rejection(error) : result));
     });

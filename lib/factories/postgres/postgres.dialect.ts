@@ -9,7 +9,7 @@ import { type PgConnection, submitQuery } from './pg-statement.js';
 export const POSTGRES_SYNTAX: Syntax = {
   suspect: /(?:^|;)\s*(?:begin|start|commit|end|rollback|abort|savepoint|set\s+tr|--|\/\*)/i,
   tokens:
-    /(--[^\n]*|\/\*[^]*?\*\/)|\be'[^'\\]*(?:(?:\\[^]|'')[^'\\]*)*'|'[^']*'|"[^"]*"|(?<![\w$])(\$(?:[a-z_]\w*)?\$)[^]*?\2|;/gi,
+    /(--[^\n]*|\/\*[^]*?(?:\*\/|$))|\be'[^'\\]*(?:(?:\\[^]|'')[^'\\]*)*'?|'[^']*'|"[^"]*"|(?<![\w$])(\$(?:[a-z_]\w*)?\$)[^]*?(?:\2|$)|;/gi,
   compound: /^\s*create\b[^]*\bbegin\s+atomic\b/i,
 };
 

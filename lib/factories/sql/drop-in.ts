@@ -102,7 +102,9 @@ export class DropIn {
       this.onDrained = resolve;
       for (const checkout of this.checkouts) this.watch(checkout);
       this.checkDrained();
-    }).then(() => void (this.greet && this.loanHooks.delete(this.greet)));
+    }).then(() => {
+      if (this.greet) this.loanHooks.delete(this.greet);
+    });
   }
 
   private requestIn(scope: Scope, holder: string): LoanRequest {

@@ -1,6 +1,6 @@
 /** Stops at the first quote, comment or parameter, so that no value can get into a log. */
 const SUMMARY =
-  /^\s*(?:(update)|([a-z]+)\b(?:[^'$#/-]{0,600}?\b(from|into))?)(?:\s+([a-z_"`][\w."`]{0,80}))?/i;
+  /^\s*(?:(update)|([a-z]+)\b(?:(?:[^'"$#/-]|"[^"\\]{0,80}"){0,600}?\b(from|into)\b)?)(?:\s+([a-z_"`][\w."`]{0,80}))?/i;
 
 const MAX_KNOWN = 500;
 const MAX_KNOWN_LENGTH = 2000;

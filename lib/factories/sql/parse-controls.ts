@@ -4,7 +4,8 @@ import type { Control, IsolationLevel } from '../../context/driver-connection.js
 export interface Syntax {
   /** Matches every text that may affect a transaction, so that the others are not read at all. */
   readonly suspect: RegExp;
-  /** Matches a comment in its first group, and otherwise a quoted text or a semicolon. Global. */
+  /** Matches a comment in its first group, and otherwise a quoted text or a semicolon. One that is
+   * never closed runs to the end, or the search would take quadratic time. */
   readonly tokens: RegExp;
   /** Matches a statement with a body whose semicolons do not end it. */
   readonly compound: RegExp;

@@ -32,6 +32,7 @@ export class PooledCall implements HoldingCall, RunningCall {
   readonly request: RequestScope | undefined;
   readonly root: PooledCall;
   readonly holder: string;
+  hasFailed = false;
   private readonly isHandler: boolean;
   private state: 'running' | 'streaming' | 'ended' = 'running';
   /** Set once nobody wants the result. */
@@ -151,6 +152,7 @@ export class PooledCall implements HoldingCall, RunningCall {
   /** Ends a call whose work threw, and then rejects. */
   fail(error: unknown): Promise<never> {
     this.judge(error);
+    this.hasFailed = true;
     this.closeUnreadResults();
     return this.endWith(error);
   }

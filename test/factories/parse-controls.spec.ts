@@ -1,0 +1,49 @@
+import { describe, expect, it } from '@jest/globals';
+import { MYSQL_SYNTAX } from '../../lib/factories/mysql/mysql.dialect.js';
+import { POSTGRES_SYNTAX } from '../../lib/factories/postgres/postgres.dialect.js';
+import { parseControls } from '../../lib/factories/sql/parse-controls.js';
+
+const kindsIn = (text: string, syntax) =>
+  parseControls(text, syntax)
+    ?.map(({ kind }) => kind)
+    .join(' ');
+
+describe('the statements that affect a transaction', () => {
+  it.each([
+    ['SELECT 1', undefined],
+    ['/* app */ SELECT 1; SELECT 2', undefined],
+    ["SELECT ';commit'", undefined],
+    ["SELECT E'\\';commit;'", undefined],
+    ['DO $x$ BEGIN NULL; COMMIT; END $x$', undefined],
+    ['CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT 1; END', undefined],
+    ["COMMIT PREPARED 'a'", undefined],
+    ['SELECT 1 /* ; commit', undefined],
+    ['-- note\nbegin work;', 'begin'],
+    ['BEGIN; SET LOCAL a.b = 1; END', 'begin other commit'],
+    ['/* a */ SET TRANSACTION READ ONLY', 'setModes'],
+    ['abort', 'rollback'],
+    ['savepoint "A"; rollback to a; release a', 'savepoint rollbackTo other'],
+  ])('on PostgreSQL, of %j, are %s', (text, kinds) => {
+    expect(kindsIn(text, POSTGRES_SYNTAX)).toBe(kinds);
+  });
+
+  it.each([
+    ["SELECT 'a\\'; COMMIT; --'", undefined],
+    ['CREATE TEMPORARY TABLE a (id int)', undefined],
+    ['BEGIN NOT ATOMIC SELECT 1; COMMIT; END', undefined],
+    ['CREATE PROCEDURE p() BEGIN SELECT 1; COMMIT; END', 'implicitCommit'],
+    ['# note\nTRUNCATE a', 'implicitCommit'],
+    ['START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY', 'begin'],
+    ['ROLLBACK AND NO CHAIN NO RELEASE', 'rollback'],
+  ])('on MySQL, of %j, are %s', (text, kinds) => {
+    expect(kindsIn(text, MYSQL_SYNTAX)).toBe(kinds);
+  });
+
+  it('come with their modes', () => {
+    const text = 'BEGIN TRANSACTION ISOLATION LEVEL Repeatable  Read READ ONLY; COMMIT AND CHAIN';
+    expect(parseControls(text, POSTGRES_SYNTAX)).toMatchObject([
+      { isolation: 'repeatable read', readOnly: true },
+      { chains: true },
+    ]);
+  });
+});
