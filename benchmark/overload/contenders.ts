@@ -3,9 +3,9 @@ import { GenericObjectPool, type GenericObjectPoolConfig } from 'nestjs-pool/cor
 import { Pool as TarnPool } from 'tarn';
 import { type Backend, type Borrow, OBJECTS } from './simulation.js';
 
-type Contender = (backend: Backend, config: GenericObjectPoolConfig) => Borrow;
+type Contender = (backend: Backend, config: Partial<GenericObjectPoolConfig>) => Borrow;
 
-const waitLimitOf = (config: GenericObjectPoolConfig) => Number(config.maxWaitMillis ?? 30_000);
+const waitLimitOf = (config: Partial<GenericObjectPoolConfig>) => Number(config.maxWaitMillis ?? 30_000);
 
 export const CONTENDERS = {
   'nestjs-pool'(backend, config) {

@@ -37,7 +37,7 @@ describe('stats', () => {
   it('give recent percentiles within 7%, and forget them in a minute', async () => {
     const { pool } = plainPool({ maxTotal: -1 });
     await pool.borrow();
-    times(100, (index) => pool.use(take(10 * (index + 1))));
+    times(100, (index) => watch(pool.use(take(10 * (index + 1)))));
     await advance(1000, 10);
     const { holdMillis, peakActive } = pool.stats().recent!;
     for (const [name, exact] of Object.entries({ p50: 500, p95: 950, p99: 990 }))

@@ -67,8 +67,8 @@ export class Counters {
   refused(now: number, code: PoolErrorCode): void {
     this.refusedAt = now;
     this.total?.refused(now, code);
-    if (code === 'POOL_TIMEOUT') return void this.tallies.timedOutCount++;
-    this.tallies.rejectedCount++;
+    this.tallies[code === 'POOL_TIMEOUT' ? 'timedOutCount' : 'rejectedCount']++;
+    if (code === 'POOL_TIMEOUT') return;
     this.rejections ??= {};
     this.rejections[code] = (this.rejections[code] ?? 0) + 1;
   }

@@ -294,7 +294,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     const { key, counters } = partition;
     counters.refused(readClock(), error.code);
     this.slots.forgetIfEmpty(partition);
-    if (this.slots.lacksPermit) this.budget!.ask();
+    if (this.slots.lacksPermit && !this.isClosed) this.budget!.ask();
     if (error.code !== 'POOL_TIMEOUT')
       this.events.emit('reject', { key, holder: error.holder, error });
     return error;

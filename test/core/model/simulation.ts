@@ -122,6 +122,12 @@ export class Simulation {
       thing.isBroken = true;
       thing.context.invalidate(scriptedError('an object', thing.key));
     },
+    retire: (pick) => {
+      const thing = choose(this.holders(), pick >> 1)?.thing;
+      if (!thing) return;
+      thing.isBroken = true;
+      thing.context.retire(pick % 2 ? 'all' : 'object');
+    },
     evict: () => this.mayFail(this.pool.evict()),
     clear: (pick) => {
       const key = pick % 4 < 2 ? [] : this.keyArgument(pick);
