@@ -22,8 +22,15 @@ export function install(app, ...packages) {
 
 /** Does the work when it is first needed, so that a part of the check pays only for itself. */
 export function lazy(make) {
-  let made;
-  return () => (made ??= make());
+  let made, failure;
+  return () => {
+    try {
+      if (!failure) return (made ??= make());
+    } catch (error) {
+      failure = error;
+    }
+    throw failure;
+  };
 }
 
 /** A folder outside the checkout, where nothing finds the checkout's node_modules by accident. */
