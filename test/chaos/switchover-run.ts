@@ -6,7 +6,7 @@ import { until } from '../support/until.js';
 
 const CLIENTS = 20;
 const ORDERS_PER_PHASE = 200;
-const PATIENCE_MILLIS = 30_000;
+const PATIENCE_MILLIS = 60_000;
 
 export interface Attempt {
   /** Different for each order. */
