@@ -20,43 +20,42 @@ export type Node =
   | { kind: 'series' | 'parallel'; children: Node[] }
   | { kind: 'swallow' | 'forget' | 'late' | (typeof CALLS)[number]; child: Node };
 
-const { tree } = fc.letrec<{ tree: Node; call: Node }>((tie) => {
-  const list = fc.array(tie('tree'), { minLength: 2, maxLength: 3 });
-  const write = fc.record({
-    kind: fc.constant('write' as const),
-    by: fc.constantFrom(...WRITERS, ...WRITERS.slice(0, -1), ...WRITERS.slice(0, -1)),
-  });
-  return {
-    call: fc.record({ kind: fc.constantFrom(...CALLS), child: tie('tree') }),
-    tree: fc.oneof(
-      { maxDepth: 5, depthSize: 'xlarge' },
-      { weight: 6, arbitrary: write },
-      { weight: 1, arbitrary: fc.constant({ kind: 'throw' as const }) },
-      {
-        weight: 1,
-        arbitrary: fc.record({ kind: fc.constant('pause' as const), millis: fc.nat(4) }),
-      },
-      { weight: 8, arbitrary: tie('call') },
-      {
-        weight: 8,
-        arbitrary: fc.record({ kind: fc.constantFrom('series', 'parallel'), children: list }),
-      },
-      {
-        weight: 4,
-        arbitrary: fc.record({
-          kind: fc.constantFrom('swallow', 'swallow', 'forget', 'late'),
-          child: tie('tree'),
-        }),
-      },
-    ) as fc.Arbitrary<Node>,
-  };
+const series = (...children: Node[]): Node => ({ kind: 'series', children });
+const swallow = (child: Node): Node => ({ kind: 'swallow', child });
+
+const write = fc.constantFrom(...WRITERS.slice(0, -1)).map((by): Node => ({ kind: 'write', by }));
+const pause = fc.nat(6).map((millis): Node => ({ kind: 'pause', millis }));
+const fault = fc.constantFrom<Node>({ kind: 'throw' }, { kind: 'write', by: 'duplicate' });
+const callKind = fc.constantFrom(...CALLS);
+
+const { tree } = fc.letrec<{ tree: Node }>((tie) => {
+  const child = tie('tree');
+  const children = fc.array(child, { minLength: 2, maxLength: 3 });
+  const weighted: [number, fc.Arbitrary<Node>][] = [
+    [4, write],
+    [1, fault],
+    [2, fault.map(swallow)],
+    [6, fc.tuple(pause, write).map((steps) => series(...steps))],
+    [6, fc.record({ kind: callKind, child })],
+    [6, fc.record({ kind: fc.constantFrom('series', 'parallel'), children })],
+    [4, fc.record({ kind: fc.constantFrom('swallow', 'forget', 'late'), child })],
+    // Losing a write takes a call that stays open for a while, and fails while its caller goes on.
+    [
+      6,
+      fc
+        .tuple(callKind, child, pause, fault)
+        .map(([kind, ...steps]) => swallow({ kind, child: series(...steps) })),
+    ],
+  ];
+  const choices = weighted.map(([weight, arbitrary]) => ({ weight, arbitrary }));
+  return { tree: fc.oneof({ maxDepth: 4, depthSize: 'xlarge' }, ...choices) };
 });
 
 /** A call with a few branches, which is what a request is. */
 export const callTrees: fc.Arbitrary<Node> = fc.record({
   kind: fc.constantFrom('run', 'run', 'required', 'required', 'transaction()'),
   child: fc.record({
-    kind: fc.constantFrom('series', 'parallel'),
+    kind: fc.constantFrom('series', 'parallel', 'parallel'),
     children: fc.array(tree, { minLength: 2, maxLength: 4 }),
   }),
 });
