@@ -1,14 +1,7 @@
 import { postgresFactory } from 'nestjs-pool/postgres';
 import { GenericObjectPool } from 'nestjs-pool/core';
 import pg from 'pg';
-import { quantile, rateOf } from '../measure.js';
-
-const CALLERS = 100;
-const max = 10;
-
-/** The catalogue has a primary key, so the benchmark need make no table. */
-const SELECT = 'SELECT typname FROM pg_type WHERE oid = $1';
-const values = [25];
+import { max, SELECT, timeCalls, values } from './postgres-load.js';
 
 const contenders = {
   'pg.Pool'(connectionString: string) {
@@ -30,16 +23,5 @@ const contenders = {
 };
 
 export default async function (name: keyof typeof contenders) {
-  const select = await contenders[name](process.env.DATABASE_URL!);
-  return async (millis: number) => {
-    const latencies: number[] = [];
-    const figures = await rateOf(CALLERS, async (more) => {
-      while (more()) {
-        const startedAt = performance.now();
-        await select();
-        latencies.push(performance.now() - startedAt);
-      }
-    })(millis);
-    return { ...figures, p99: quantile(latencies, 0.99) };
-  };
+  return timeCalls(await contenders[name](process.env.DATABASE_URL!));
 }

@@ -29,6 +29,8 @@ export function createSequelizeHooks(
   options?: PgPoolArguments[1],
 ): { beforeConnect(): void; beforePoolAcquire(): void } {
   const attached = new WeakSet<Sequelize>();
+  // Now, so that wrong options fail at start-up, and the app knows to name its routes as holders.
+  createPgPool(pool, options);
 
   // Sequelize has no option for a pool, but runs one of these hooks before it first uses its own.
   function attach(this: Sequelize): void {
