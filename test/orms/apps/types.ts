@@ -1,0 +1,27 @@
+// Compiled and never run: the other ORMs' own types accept the drop-ins.
+import { drizzle } from 'drizzle-orm/mysql2';
+import knex from 'knex';
+import { MysqlDialect, PostgresDialect } from 'kysely';
+import type { Connection } from 'mysql2/promise';
+import type { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool';
+import { createMysqlDriver, createMysqlPool } from 'nestjs-pool/mysql';
+import { createPgPool, createSequelizeHooks } from 'nestjs-pool/postgres';
+import type { Client } from 'pg';
+import { Sequelize } from 'sequelize';
+import { DataSource } from 'typeorm';
+
+export const onPostgres = (
+  pool: GenericObjectPool<Client>,
+  keyed: GenericKeyedObjectPool<Client>,
+) => [
+  new PostgresDialect({ pool: createPgPool(pool) }),
+  new PostgresDialect({ pool: createPgPool(keyed, { key: () => 'acme' }) }),
+  knex({ client: 'pg', connectionPool: createPgPool(pool) }),
+  new Sequelize({ dialect: 'postgres', hooks: createSequelizeHooks(pool) }),
+];
+
+export const onMysql = (pool: GenericObjectPool<Connection>) => [
+  drizzle(createMysqlPool(pool)),
+  new MysqlDialect({ pool: createMysqlPool(pool) }),
+  new DataSource({ type: 'mysql', driver: createMysqlDriver(pool) }),
+];

@@ -1,0 +1,51 @@
+import { createSequelizeHooks } from 'nestjs-pool/postgres';
+import { DataTypes, Sequelize } from 'sequelize';
+
+const options = { dialect: 'postgres', logging: false, define: { timestamps: false } };
+
+function withModels(sequelize) {
+  const id = () => ({ type: DataTypes.INTEGER, primaryKey: true });
+  sequelize.define('item', { id: id(), tenant: DataTypes.TEXT });
+  sequelize.define('sample', {
+    id: id(),
+    moment: DataTypes.DATE,
+    day: DataTypes.DATEONLY,
+    big: DataTypes.BIGINT,
+    amount: DataTypes.DECIMAL,
+    doc: DataTypes.JSONB,
+    tags: DataTypes.ARRAY(DataTypes.TEXT),
+    days: DataTypes.ARRAY(DataTypes.DATEONLY),
+    bytes: DataTypes.BLOB,
+    span: DataTypes.RANGE(DataTypes.INTEGER),
+  });
+  return operations(sequelize);
+}
+
+function operations(sequelize, transaction) {
+  const { item, sample } = sequelize.models;
+  return {
+    add: (id, tenant) => item.create({ id, tenant }, { transaction }),
+    items: () => item.findAll({ order: ['id'], raw: true, transaction }),
+    find: (id) => item.findByPk(id, { raw: true, transaction }),
+    execute: (text) => sequelize.query(text, { transaction }),
+    sample: () => sample.findAll({ raw: true }),
+    async migrate() {
+      const schema = sequelize.getQueryInterface();
+      if (await schema.tableExists('migrated')) return;
+      // An enum makes Sequelize read the server's types again.
+      await schema.createTable('migrated', { id: DataTypes.INTEGER, kind: DataTypes.ENUM('a') });
+      await schema.bulkInsert('migrated', [{ id: 1 }]);
+    },
+    transaction: (work, isolation) =>
+      sequelize.transaction({ isolationLevel: isolation?.toUpperCase() }, (tx) =>
+        work(operations(sequelize, tx)),
+      ),
+    close: () => sequelize.close(),
+  };
+}
+
+export const sequelizeOnPostgres = {
+  name: 'Sequelize',
+  onPool: (pool) => withModels(new Sequelize({ ...options, hooks: createSequelizeHooks(pool) })),
+  onOwnPool: (url) => withModels(new Sequelize(url, { ...options })),
+};
