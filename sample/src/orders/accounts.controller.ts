@@ -1,10 +1,8 @@
 import { Body, Controller, Get, Post } from '@nestjs/common';
-import { UsePooled } from 'nestjs-pool';
 import { AccountsService } from './accounts.service.js';
 import { TransferDto } from './orders.dto.js';
 
 @Controller('accounts')
-@UsePooled('db')
 export class AccountsController {
   constructor(private readonly accounts: AccountsService) {}
 

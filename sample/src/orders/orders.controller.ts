@@ -7,12 +7,10 @@ import {
   ParseIntPipe,
   Post,
 } from '@nestjs/common';
-import { UsePooled } from 'nestjs-pool';
 import { PlaceOrderDto } from './orders.dto.js';
 import { OrdersService } from './orders.service.js';
 
 @Controller('orders')
-@UsePooled('db')
 export class OrdersController {
   constructor(private readonly orders: OrdersService) {}
 

@@ -1,6 +1,8 @@
 import { Module } from '@nestjs/common';
-import { PoolModule } from 'nestjs-pool';
-import { postgresFactory } from 'nestjs-pool/postgres';
+import { drizzle, NodePgDatabase } from 'drizzle-orm/node-postgres';
+import { type GenericObjectPool, getPoolToken, PoolModule } from 'nestjs-pool';
+import { createPgPool, postgresFactory } from 'nestjs-pool/postgres';
+import type { Client } from 'pg';
 import { settings } from '../settings.js';
 import { AccountsController } from './accounts.controller.js';
 import { AccountsService } from './accounts.service.js';
@@ -24,6 +26,15 @@ import { OrdersService } from './orders.service.js';
     ]),
   ],
   controllers: [AccountsController, OrdersController],
-  providers: [AccountsService, OrdersSchema, OrdersService],
+  providers: [
+    {
+      provide: NodePgDatabase,
+      inject: [getPoolToken('db')],
+      useFactory: (pool: GenericObjectPool<Client>) => drizzle(createPgPool(pool)),
+    },
+    AccountsService,
+    OrdersSchema,
+    OrdersService,
+  ],
 })
 export class OrdersModule {}

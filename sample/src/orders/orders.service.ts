@@ -1,39 +1,34 @@
 import { Injectable } from '@nestjs/common';
-import { InjectPooled, UsePooled } from 'nestjs-pool';
-import { transaction } from 'nestjs-pool/postgres';
-import type { Client } from 'pg';
+import { eq, sql } from 'drizzle-orm';
+import { NodePgDatabase } from 'drizzle-orm/node-postgres';
+import { Transactional } from 'nestjs-pool';
 import { AccountsService } from './accounts.service.js';
 import type { PlaceOrderDto } from './orders.dto.js';
+import { orders } from './orders.tables.js';
 
 const SHOP_ACCOUNT = 1;
-
-export interface Order extends PlaceOrderDto {
-  id: number;
-}
 
 @Injectable()
 export class OrdersService {
   constructor(
-    @InjectPooled('db') private readonly db: Client,
+    private readonly db: NodePgDatabase,
     private readonly accounts: AccountsService,
   ) {}
 
-  @UsePooled('db')
   async findOne(id: number) {
-    const { rows } = await this.db.query<Order>('SELECT * FROM orders WHERE id = $1::bigint', [id]);
-    return rows[0];
+    // The cast makes an id beyond the column's range a miss, not an error.
+    const [order] = await this.db
+      .select()
+      .from(orders)
+      .where(eq(orders.id, sql`${id}::bigint`));
+    return order;
   }
 
-  @UsePooled('db')
+  @Transactional('db')
   async place({ account, item, price }: PlaceOrderDto) {
-    return transaction(this.db, async (db) => {
-      // The other service joins this call's lease, and so this transaction.
-      await this.accounts.transfer({ from: account, to: SHOP_ACCOUNT, amount: price });
-      const { rows } = await db.query<Order>(
-        'INSERT INTO orders (account, item, price) VALUES ($1, $2, $3) RETURNING *',
-        [account, item, price],
-      );
-      return rows[0];
-    });
+    // The other service joins this transaction, with nothing passed to it.
+    await this.accounts.transfer({ from: account, to: SHOP_ACCOUNT, amount: price });
+    const [order] = await this.db.insert(orders).values({ account, item, price }).returning();
+    return order;
   }
 }
