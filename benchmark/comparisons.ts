@@ -81,6 +81,23 @@ export const comparisons: Comparison[] = [
     roundMillis: 300,
     contenders: named([ours, 'pg.Pool'], (name) => [name]),
   })),
+  ...[0, 50].map((pause) => ({
+    suite: 'postgres',
+    title: pause ? 'Two queries, 50 ms apart' : 'A query through the drop-in',
+    trial: 'drop-in',
+    roundMillis: pause ? 1000 : 300,
+    contenders: named(['createPgPool()', 'pg.Pool'], (name) => [name, pause]),
+  })),
+  ...[0, 1].map((delay) => ({
+    suite: 'transactions',
+    title: delay ? 'A transaction, with 1 ms of delay' : 'A transaction of two statements',
+    trial: 'transactional',
+    roundMillis: delay ? 600 : 300,
+    contenders: named(
+      ['@Transactional', 'BEGIN and COMMIT on pg.Pool', '@nestjs-cls/transactional'],
+      (name) => [name, delay],
+    ),
+  })),
   ...[0, 5000].map((rounds) => ({
     suite: 'worker',
     title: rounds === 0 ? 'An empty task' : 'A hash of 5,000 rounds',

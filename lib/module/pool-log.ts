@@ -3,8 +3,6 @@ import { type StructuredLogWriter, WRITE_ENTRY } from '../core/utils/write-log.j
 import type { AnyPool } from '../scope/pool-locator.js';
 import { PoolLogger, writeLog } from '../scope/pool-logger.js';
 
-export { logger } from '../scope/pool-logger.js';
-
 const HOOK_CODES = {
   create: 'CREATE_FAILED',
   destroy: 'DESTROY_FAILED',

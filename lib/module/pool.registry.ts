@@ -9,8 +9,9 @@ import {
 import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
+import { writeLog } from '../scope/pool-logger.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
-import { logBackgroundErrors, logger, nestLogWriter } from './pool-log.js';
+import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
 import { type AppSettings, readOwnSettings } from './read-options.js';
 
 type Pool = GenericObjectPool<object> | GenericKeyedObjectPool<object>;
@@ -83,7 +84,8 @@ export class PoolRegistry implements PoolLocator {
       [...this.#pools.values()].map(({ pool, failFast }) =>
         pool.preparePool().catch((error: unknown) => {
           if (failFast) throw error;
-          logger.warn(`Starting without the first objects: ${describeError(error)}`);
+          const text = `Starting without the first objects: ${describeError(error)}`;
+          writeLog('warn', { pool: pool.name, code: 'CREATE_FAILED' }, text);
         }),
       ),
     );

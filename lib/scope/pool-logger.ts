@@ -33,10 +33,21 @@ class LogEntry {
     return this.msg;
   }
 
+  valueOf(): string {
+    return this.msg;
+  }
+
+  get length(): number {
+    return this.msg.length;
+  }
+
   [inspect.custom](): string {
     return this.msg;
   }
 }
+
+// An app's own logger may take its message for a string, and call includes() or replace() on it.
+Object.setPrototypeOf(LogEntry.prototype, String.prototype);
 
 /** Users' text, bounded and without credentials, for a place that needs no quotes. */
 export function safeText(text: unknown): string {

@@ -42,6 +42,13 @@ describe('a log entry', () => {
     const [entry] = entries;
     expect({ ...entry }).toEqual({ ...fields, key: 'redis://***@cache', msg: 'Timed out.' });
     expect([String(entry), inspect(entry), entry.message]).toEqual(Array(3).fill('Timed out.'));
+    expect([
+      entry.includes('out'),
+      entry.split(' '),
+      `${entry}!`,
+      entry + '!',
+      entry.length,
+    ]).toEqual([true, ['Timed', 'out.'], 'Timed out.!', 'Timed out.!', 10]);
   });
 
   it('gets through a flood of another code, or of another pool', () => {

@@ -24,7 +24,8 @@ export interface HookCall {
   /** A create's. */
   signal?: AbortSignal;
   isDone?: boolean;
-  doneAt?: number;
+  /** When the pool first came to rest after the call had ended. */
+  restedAt?: number;
   error?: Error;
 }
 

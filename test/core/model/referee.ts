@@ -132,6 +132,8 @@ export class Referee {
   }
 
   atRest(stats) {
+    for (const call of this.ledger.calls)
+      if (!this.ledger.isRunning(call)) call.restedAt ??= performance.now();
     this.checkLeases(stats);
     this.checkCap();
     this.checkWaiters(stats);
@@ -234,10 +236,8 @@ export class Referee {
 
   /** Whether the key may be between two attempts to create, or still waiting for one. */
   private mayBackOff(key: Key) {
-    // A timer that fires late in a step can start a pause up to 150 ms after the hook ended.
     const { createBackoffMillis: millis } = this.config;
-    const isRecent = (call: HookCall) =>
-      (call.doneAt ?? call.limitAt) + millis + 150 >= performance.now();
+    const isRecent = ({ restedAt = Infinity }: HookCall) => restedAt + millis >= performance.now();
     return millis > 0 && this.ledger.calls.some((call) => call.key === key && isRecent(call));
   }
 

@@ -79,7 +79,7 @@ export class ScriptedFactory {
     this.callBack(callsBack);
 
     const finish = () => {
-      Object.assign(call, { isDone: true, doneAt: performance.now() });
+      call.isDone = true;
       if (outcome !== 'throw' && (thing || !this.isDown)) return succeed(outcome === 'refuse');
       if (thing) thing.isBroken = true;
       throw (call.error = scriptedError(hook, key));
