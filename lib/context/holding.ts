@@ -92,6 +92,8 @@ export class Holding {
   /** Has the object destroyed, once its last user is done with it. */
   destroyOnReturn(): void {
     this.mustDestroy = true;
+    // A lease from `pool.use()` is returned by its borrower, not by the last hold.
+    this.lease.destroyOnReturn();
   }
 
   /** Asks the `invalidateOn` of the call that failed, and that of the borrower. */

@@ -48,10 +48,7 @@ export async function runTransaction(
     const scope = { ...outer, transactions: withTransaction(outer.transactions, transaction) };
     try {
       if (!plan.isLazy || !transaction.beginLazily()) await transaction.begin();
-      // A lazy query starts when it is adopted, so that has to happen in the scope too.
-      let result = await scopes.run(scope, () => Promise.resolve(work(transaction)));
-      const drained = plan.drain && scopes.run(scope, () => plan.drain!(result));
-      if (drained) result = await drained;
+      const result = await scopes.run(scope, perform, plan, transaction, work);
       if (transaction.hasPendingWork) {
         if (hasOpenStream(connection) && isStream(result))
           throw transactionError(transaction, RETURNED_STREAM);
@@ -66,6 +63,22 @@ export async function runTransaction(
     }
     await sleep(Math.random() * Math.min(FIRST_RETRY_MILLIS * 2 ** attempt, LONGEST_RETRY_MILLIS));
   }
+}
+
+/** Runs in the transaction's scope, since a lazy query starts when it is adopted. */
+function perform(
+  plan: TransactionPlan,
+  transaction: Transaction,
+  work: (transaction: Transaction) => unknown,
+): Promise<unknown> {
+  return new Promise((resolve, reject) => {
+    transaction.failCall = reject;
+    Promise.resolve(work(transaction)).then((result) => {
+      const drained = plan.drain?.(result);
+      if (drained) drained.then(resolve, reject);
+      else resolve(result);
+    }, reject);
+  });
 }
 
 function hasOpenStream({ streams }: SharedConnection): boolean {

@@ -5,8 +5,8 @@ import type { Holding } from './holding.js';
 import type { Transaction } from './transaction.js';
 import { describeParty, type Party, type Waiter, WaitLine } from './wait-line.js';
 
-/** How long a stream gets to close before its connection is closed instead. */
-const ABORT_GRACE_MILLIS = 1000;
+/** How long a stream gets to close, or work that has lost its connection to end, by itself. */
+const GRACE_MILLIS = 1000;
 
 export interface Step extends Waiter {
   readonly mayOverlap?: boolean;
@@ -33,6 +33,7 @@ export class SharedConnection {
   private runningStream: Statement | undefined = undefined;
   private isAdvancing = false;
   private wasEnded = false;
+  private isWatchingLease = false;
 
   constructor(
     readonly driver: DriverConnection,
@@ -121,6 +122,8 @@ export class SharedConnection {
   enter(transaction: Transaction): void {
     const { parent, party } = transaction;
     this.top = transaction;
+    if (!this.isWatchingLease) this.holding?.lease.onRevoked(() => this.onRevoked());
+    this.isWatchingLease = true;
     if (parent || this.outsideLine)
       this.lineOf(parent).block(() => `the transaction of ${describeParty(party)}`);
   }
@@ -137,7 +140,7 @@ export class SharedConnection {
     const stream = this.runningStream;
     if (!stream?.isStream) return;
     stream.abort(this.driver, error);
-    startTimer(() => this.runningStream === stream && this.close(), ABORT_GRACE_MILLIS, true);
+    startTimer(() => this.runningStream === stream && this.close(), GRACE_MILLIS, true);
   }
 
   /** Closes the connection, which makes the server roll back. */
@@ -242,6 +245,14 @@ export class SharedConnection {
     } finally {
       this.isAdvancing = false;
     }
+  }
+
+  private onRevoked(): void {
+    const outermost = this.top?.root;
+    this.advance();
+    if (!outermost?.failCall) return;
+    const timer = startTimer(() => outermost.failCall!(this.endedError()), GRACE_MILLIS, true);
+    outermost.whenClosed(() => clearTimeout(timer));
   }
 
   private refuseEveryone(): void {

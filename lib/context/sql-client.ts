@@ -16,6 +16,8 @@ const UNDID_OTHERS =
   'was rolled back, because a ROLLBACK TO SAVEPOINT in it also undid statements that were sent on ' +
   "other clients. To undo only a part, run that part with { propagation: 'nested' }";
 
+const opensTransaction = ({ kind }: Control) => kind === 'begin' || kind === 'setModes';
+
 /** A `BEGIN` that has not been ended yet. It either opened `transaction`, or only joined it. */
 interface Begun {
   readonly transaction: Transaction;
@@ -70,7 +72,7 @@ export class SqlClient implements Sender {
         this.send(statement, transaction, scope);
       }
     } catch (error) {
-      if (controls?.[0]?.kind === 'begin') this.onBeginFailed();
+      if (controls && opensTransaction(controls[0]!)) this.onBeginFailed();
       statement.refuse(error);
     }
   }
@@ -141,7 +143,7 @@ export class SqlClient implements Sender {
     outcome.then(
       () => statement.answer(command),
       (error: unknown) => {
-        if (control.kind === 'begin') this.onBeginFailed();
+        if (opensTransaction(control)) this.onBeginFailed();
         statement.refuse(error);
       },
     );

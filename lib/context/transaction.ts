@@ -46,11 +46,13 @@ export class Transaction {
   lastError: unknown = undefined;
   /** How many statements it has been given. */
   statements = 0;
-  /** The clients of drop-in pools that are checked out in it. */
-  checkouts = 0;
+  /** The clients of drop-in pools that are checked out in it, at any level. Only the root has them. */
+  checkouts: Set<{ release(): void }> | undefined = undefined;
   isolation: string | undefined;
   /** Called as each of its statements is answered. */
   onAnswer: (() => void) | undefined = undefined;
+  /** Rejects the call that runs it, without waiting any longer for its work. */
+  failCall: ((error: unknown) => void) | undefined = undefined;
   private readonly depth: number;
   private isBegun = false;
   private wasEndedBySql = false;
@@ -61,6 +63,7 @@ export class Transaction {
   private onLastMember: (() => void) | undefined = undefined;
   private closeListeners: (() => void)[] | undefined = undefined;
   private commitHooks: (() => void)[] | undefined = undefined;
+  private makeRefusal: (() => unknown) | undefined = undefined;
   private undoing: Promise<void> | undefined = undefined;
 
   constructor(
@@ -103,7 +106,7 @@ export class Transaction {
 
   /** Throws if work may no longer start in it. */
   assertUsable(): void {
-    if (this.hasFailed) throw this.abortedError();
+    if (this.hasFailed) throw this.makeRefusal!();
     this.connection.assertOpen();
   }
 
@@ -214,7 +217,7 @@ export class Transaction {
 
   /** Whether there is work that was started in it and not awaited. */
   get hasPendingWork(): boolean {
-    return !!this.members?.size || this.checkouts > 0 || !this.connection.isIdleIn(this);
+    return !!this.members?.size || !!this.root.checkouts?.size || !this.connection.isIdleIn(this);
   }
 
   /** Waits for that work, and rejects if a call that joined outlasts the limit. */
@@ -261,6 +264,7 @@ export class Transaction {
   fail(cause: unknown, makeError = (): unknown => this.abortedError()): void {
     if (this.hasFailed || this.state === 'committed') return;
     this.state = 'failed';
+    this.makeRefusal = makeError;
     this.failure ??= { problem: 'was rolled back', cause };
     const { connection } = this;
     const innermost = connection.top;
@@ -276,7 +280,7 @@ export class Transaction {
     this.onLastMember?.();
   }
 
-  abortedError(): Error {
+  private abortedError(): Error {
     return transactionError(this, HAS_FAILED, this.failure?.cause);
   }
 
@@ -350,13 +354,14 @@ export class Transaction {
   private close(): void {
     const { parent, commitHooks } = this;
     this.isClosed = true;
-    this.commitHooks = undefined;
+    this.commitHooks = this.failCall = undefined;
     this.connection.leave(this);
     parent?.leave(this);
     parent?.onAnswer?.();
     this.closeListeners?.splice(0).forEach((listener) => listener());
-    if (this.state === 'committed')
-      commitHooks?.forEach((hook) => (parent ? parent.afterCommit(hook) : queueMicrotask(hook)));
+    // They can send nothing more, and an ORM that was refused may never release them.
+    if (this.hasFailed) this.checkouts?.forEach((checkout) => checkout.release());
+    else commitHooks?.forEach((hook) => (parent ? parent.afterCommit(hook) : queueMicrotask(hook)));
   }
 
   private membersLeft(deadline: number, limit: number): Promise<void> {

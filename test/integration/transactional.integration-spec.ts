@@ -266,6 +266,39 @@ for (const driver of [postgres, mysql]) {
         expect(attempts).toBe(1);
       });
 
+      it('fails when its connection is revoked, even if its work never ends', async () => {
+        const { transact, pool, orm } = await start();
+        const work = async () => {
+          await insert(orm, 1);
+          await pool.revoke(pool.holders()[0].id);
+          await gate().opened;
+        };
+        await expect(transact(work)).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+        expect(await ids()).toEqual([]);
+      });
+
+      it.each([false, true])(
+        'keeps parallel statements with parameters inside, pipelined: %p',
+        async (on) => {
+          const settings = driver === postgres ? { pipeline: on } : { pipelining: on };
+          const { transact, run, orm } = await start({
+            factory: driver.factory({ [driver.urlOption]: url, ...settings }),
+          });
+          const add = (db, id: number, table = server.table) =>
+            driver === postgres
+              ? db.query(`INSERT INTO ${table} (id) VALUES ($1)`, [id])
+              : db.execute(`INSERT INTO ${table} (id) VALUES (?)`, [id]);
+          const addThree = (db, first: number) =>
+            Promise.all([add(db, first), add(orm, first + 1), add(db, first + 2)]);
+          await expect(transact((db) => addThree(db, 1).then(fail))).rejects.toBe(failure);
+          const misspelt = (db) => Promise.all([add(db, 1), add(db, 2, 'nowhere'), add(db, 3)]);
+          await expect(transact(misspelt)).rejects.toThrow('nowhere');
+          await transact((db) => addThree(db, 4));
+          await run((db) => Promise.allSettled([add(db, 1, 'nowhere'), addThree(db, 7)]));
+          expect(await ids()).toEqual([4, 5, 6, 7, 8, 9]);
+        },
+      );
+
       it('fails when its connection is reclaimed', async () => {
         const { transact, pool, orm } = await start();
         const work = async () => {
@@ -298,6 +331,14 @@ for (const driver of [postgres, mysql]) {
         const work = () => insert(orm, 1).then(() => ormTransaction(orm, fail).catch(ignore));
         await expect(transact(work)).rejects.toMatchObject(aborted);
         expect(await ids()).toEqual([]);
+      });
+
+      it('leaves no lease behind if it is refused and never releases its client', async () => {
+        const { transact, orm, pool } = await start();
+        const askForMore = (client) => client.query('SET TRANSACTION ISOLATION LEVEL SERIALIZABLE');
+        await transact(() => expect(orm.connect().then(askForMore)).rejects.toThrow('cannot join'));
+        await expect(transact(() => orm.connect().then(fail))).rejects.toBe(failure);
+        await until(() => expect(pool.holders()).toEqual([]));
       });
 
       it('cannot commit transaction() by way of a handle', async () => {

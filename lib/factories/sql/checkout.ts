@@ -22,7 +22,7 @@ export class Checkout extends SqlClient {
     transaction?: Transaction,
   ) {
     super(holding.connection!, 'dropIn', transaction);
-    if (transaction) transaction.checkouts++;
+    if (transaction) (transaction.root.checkouts ??= new Set()).add(this);
   }
 
   override submit(statement: Statement, scope?: Scope): void {
@@ -63,13 +63,13 @@ export class Checkout extends SqlClient {
     return this.party;
   }
 
-  /** Drizzle never releases a client whose `BEGIN` failed. */
+  /** Drizzle never releases a client whose `BEGIN`, or the `SET TRANSACTION` before it, failed. */
   protected override onBeginFailed(): void {
     this.release();
   }
 
   private giveBack(): void {
-    if (this.bound) this.bound.checkouts--;
+    if (this.bound) this.bound.root.checkouts!.delete(this);
     else if (!this.hasOwnLease) this.connection.giveBack();
     void this.holding.letGo();
     this.onReleased(this);
