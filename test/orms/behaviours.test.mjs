@@ -7,6 +7,10 @@ import { createDatabase, mysql, postgres } from './support/servers.mjs';
 // Away from UTC, a date that is parsed in the wrong way has a different value.
 process.env.TZ = 'America/Los_Angeles';
 
+// The runner only mentions an exception that it cannot trace to a running test.
+const uncaught = [];
+process.on('uncaughtExceptionMonitor', (error) => uncaught.push(error));
+
 const failure = new Error('The work failed');
 const range = (length) => Array.from({ length }, (_, index) => index + 1);
 const idsOf = (items) => items.map(({ id }) => id);
@@ -34,6 +38,7 @@ function describeOrm(orm, server) {
       } finally {
         await app.close();
       }
+      assert.deepEqual(uncaught.splice(0), []);
     });
 
     behaviour('reads the same values as on its own pool, in a transaction too', async () => {

@@ -83,9 +83,9 @@ for (const route of ROUTES) {
       });
       assert.deepEqual(read, [{ id: 1 }]);
 
-      let late;
-      await asA((db) => void (late = Promise.all([who(db), who(db)])));
-      assert.deepEqual(await late, [A, A]);
+      const late = [];
+      await asA((db) => void late.push(who(db), who(db)));
+      assert.deepEqual(await Promise.all(late), [A, A]);
     });
 
     behaviour('commits a lone write before it resolves', async (test) => {

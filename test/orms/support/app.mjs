@@ -56,7 +56,7 @@ export async function startApp(orm, definition) {
     logs,
     pools: service,
     /** Runs `next` in the route. */
-    request(next) {
+    request: (next) => {
       work = next;
       return fetch(`${url}/work`);
     },

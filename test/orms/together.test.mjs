@@ -1,0 +1,70 @@
+import assert from 'node:assert/strict';
+import { describe, it } from 'node:test';
+import { ON_MYSQL, ON_POSTGRES } from './orms/index.mjs';
+import { prismaOnPostgres } from './orms/prisma.mjs';
+import { startApp } from './support/app.mjs';
+import { createDatabase, mysql, postgres } from './support/servers.mjs';
+
+const options = { timeout: 60_000 };
+
+async function start(test, orm, server, config) {
+  const database = await createDatabase(server);
+  const app = await startApp(orm, { factory: server.factory(database.url), config });
+  test.after(async () => {
+    await app.close();
+    await database.drop();
+  });
+  return { ...app, database };
+}
+
+/** Sets several ORMs up on one pool, as if they were one. */
+const allOf = (orms) => ({
+  imports: () => orms.flatMap((orm) => orm.imports?.() ?? []),
+  async onPool(pool, app) {
+    const each = await Promise.all(orms.map(async (orm) => orm.onPool(pool, app)));
+    return { each, close: () => Promise.all(each.map((db) => db.close())) };
+  },
+});
+
+for (const [server, orms] of [
+  [postgres, ON_POSTGRES],
+  [mysql, ON_MYSQL],
+]) {
+  void it(`all the ORMs share one transaction on ${server.name}`, options, async (test) => {
+    const { db, pools, database } = await start(test, allOf(orms), server, { maxTotal: 1 });
+    const ids = db.each.map((_, id) => id);
+    async function writeAndRead() {
+      await Promise.all(db.each.map((one, id) => one.add(id)));
+      for (const one of db.each)
+        assert.deepEqual(
+          (await one.items()).map(({ id }) => id),
+          ids,
+        );
+    }
+
+    const failure = new Error('The work failed');
+    const failing = () => writeAndRead().then(() => Promise.reject(failure));
+    await assert.rejects(pools.transaction('db', failing), failure);
+    assert.deepEqual(await database.ids(), []);
+    await pools.transaction('db', writeAndRead);
+    assert.deepEqual(await database.ids(), ids);
+  });
+}
+
+void describe('Prisma', () => {
+  void it('answers 503 when its own wait for a transaction ends first', options, async (test) => {
+    const { db, pool, request } = await start(test, prismaOnPostgres, postgres, { maxTotal: 1 });
+    const lease = await pool.borrow();
+    const response = await request(() => db.prisma.$transaction(async () => {}, { maxWait: 30 }));
+    await lease.release();
+    assert.deepEqual([response.status, (await response.json()).code], [503, 'POOL_TIMEOUT']);
+    assert.deepEqual(await db.items(), []);
+  });
+
+  void it('keeps an array transaction whole', options, async (test) => {
+    const { db, database } = await start(test, prismaOnPostgres, postgres);
+    await assert.rejects(db.prisma.$transaction([db.add(1), db.add(1)]), { code: 'P2002' });
+    await db.prisma.$transaction([db.add(2), db.add(3)]);
+    assert.deepEqual(await database.ids(), [2, 3]);
+  });
+});
