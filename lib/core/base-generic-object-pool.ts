@@ -125,7 +125,8 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     const settled =
       'initialSize' in before ? mergeChanges(this.ownConfig, { initialSize: 0 }) : this.ownConfig;
     const resolved = throwingFaults(this.name, (faults) => {
-      if (!record.parse(changes)) faults.push(describeFault('The changes', changes, record));
+      if (!record.parse(changes))
+        faults.push(describeFault("reconfigure()'s argument", changes, record));
       return this.resolveConfig(mergeChanges(settled, changes), faults);
     });
     this.ownConfig = mergeChanges(settled, changes);

@@ -3,6 +3,7 @@ import type { AbandonedConfig } from './config/abandoned.config.js';
 import type { GenericKeyedObjectPoolConfig } from './config/generic-keyed-object-pool.config.js';
 import { resolveKeyedPoolConfig } from './config/resolve-config.js';
 import type { ResolvedKeyedPoolConfig } from './config/resolved-config.interface.js';
+import { isOn } from './config/value-types.js';
 import { PoolError } from './errors/pool.error.js';
 import type { BorrowOptions, Lease } from './interfaces/lease.interface.js';
 import type { ClearOptions, PoolContext } from './interfaces/pool-options.interface.js';
@@ -57,7 +58,7 @@ export class GenericKeyedObjectPool<T extends object> extends BaseGenericObjectP
     if (key && typeof key === 'object') return this.clear(undefined, key);
     await this.engine.pool.lifecycle.clear(
       key === undefined ? key : this.checkKey(key),
-      !!options?.lent,
+      isOn(options?.lent),
     );
   }
 

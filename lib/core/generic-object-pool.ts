@@ -3,6 +3,7 @@ import type { AbandonedConfig } from './config/abandoned.config.js';
 import type { GenericObjectPoolConfig } from './config/generic-object-pool.config.js';
 import { resolvePoolConfig } from './config/resolve-config.js';
 import type { ResolvedPoolConfig } from './config/resolved-config.interface.js';
+import { isOn } from './config/value-types.js';
 import type { BorrowOptions, Lease } from './interfaces/lease.interface.js';
 import type { ClearOptions, PoolContext } from './interfaces/pool-options.interface.js';
 import type { PoolStats } from './interfaces/pool-stats.interface.js';
@@ -48,7 +49,7 @@ export class GenericObjectPool<T extends object> extends BaseGenericObjectPool<
 
   /** Destroys the idle objects. */
   clear(options?: ClearOptions): Promise<void> {
-    return this.engine.pool.lifecycle.clear(undefined, !!options?.lent);
+    return this.engine.pool.lifecycle.clear(undefined, isOn(options?.lent));
   }
 
   stats(): PoolStats {

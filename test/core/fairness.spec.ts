@@ -68,6 +68,20 @@ describe('waiters', () => {
     ]);
   });
 
+  it.each(['noisy', undefined])(
+    'of %s that fill the queue make way for another group, up to half',
+    async (group) => {
+      const { pool } = plainPool({ maxTotal: 1, maxWaiters: 4 });
+      await pool.borrow();
+      const noisy = times(5, () => watch(pool.borrow({ group })));
+      const quiet = times(3, () => watch(pool.borrow({ group: 'quiet' })));
+      await settle();
+      expect([noisy, quiet].map((all) => all.filter(({ isPending }) => isPending).length)).toEqual([
+        2, 2,
+      ]);
+    },
+  );
+
   it.each([
     { priority: 1.5 },
     { priority: 'high' },
@@ -105,6 +119,16 @@ describe('targetWaitMillis', () => {
     await advance(40, 5);
     expect([high.error?.code, low.error?.code]).toEqual(['POOL_OVERLOADED', 'POOL_OVERLOADED']);
     expect([higher.isPending, elsewhere.isPending]).toEqual([true, true]);
+  });
+
+  it("does not shed one group's burst because another is overloaded at its own cap", async () => {
+    const { pool } = plainPool({ maxTotal: 4, maxPerGroup: 2, targetWaitMillis: 100 });
+    setInterval(() => watch(pool.use(take(40), { group: 'noisy' })), 5);
+    await advance(2000, 5);
+    const burst = times(12, () => watch(pool.use(take(40), { group: 'quiet' })));
+    await advance(300, 5);
+    expect(burst).toEqual(times(12, () => ({ isPending: false })));
+    expect(pool.stats().rejectedCountByCode.POOL_OVERLOADED).toBeGreaterThan(100);
   });
 
   it('does not take a slow create for load', async () => {

@@ -143,6 +143,12 @@ describe('a paused pool', () => {
   });
 });
 
+it("clear() takes lent: 'false' for false", async () => {
+  const { pool, factory } = plainPool();
+  await pool.use(() => pool.clear({ lent: 'false' as never }));
+  expect(factory.alive).toHaveLength(1);
+});
+
 describe('revoke()', () => {
   it('destroys the object, tells its holder and serves a waiter, and does nothing the second time', async () => {
     const { pool, factory, log } = keyedPool({ maxTotal: 2 });

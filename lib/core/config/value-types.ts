@@ -98,6 +98,9 @@ export const flag: ValueType<boolean> = {
     typeof value === 'object' ? undefined : FLAG_WORDS.get(String(clean(value)).toLowerCase()),
 };
 
+/** For a switch that has always taken any value, so that at least `'false'` is not taken for on. */
+export const isOn = (value: unknown): boolean => flag.parse(value) ?? !!value;
+
 export function matching(allowed: string, test: (value: unknown) => boolean): ValueType {
   return { allowed, parse: (value) => (test(value) ? value : undefined) };
 }

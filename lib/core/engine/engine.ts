@@ -136,7 +136,11 @@ export class Engine<T extends object> implements PoolInternals<T> {
 
   capsOf(key: string | undefined) {
     const { config } = this.pool.slots;
-    return { total: orInfinity(config.maxTotal), key: orInfinity(limitsOf(config, key).maxTotal) };
+    return {
+      total: orInfinity(config.maxTotal),
+      key: orInfinity(limitsOf(config, key).maxTotal),
+      group: orInfinity(config.maxPerGroup),
+    };
   }
 
   stats(key?: string): PoolStats {

@@ -149,7 +149,8 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     if (this.canSupply(partition, terms.group, reclaimed)) return enqueue();
     if (blockWhenExhausted && millis === 0) return (enqueue(), this.timeOut(waiter));
     const code = blockWhenExhausted ? 'POOL_QUEUE_FULL' : 'POOL_EXHAUSTED';
-    const displaced = blockWhenExhausted && partition.waiters.lastBelow(terms.priority);
+    const displaced =
+      blockWhenExhausted && partition.waiters.displacedBy(terms.priority, terms.group);
     if (displaced) return (enqueue(), this.refuse([displaced], code));
     throw this.refused(
       partition,

@@ -14,6 +14,7 @@ export interface InternalBorrowOptions extends BorrowOptions {
 export interface InternalLease<T extends object> extends Lease<T> {
   readonly isOpen: boolean;
   readonly tracksUse: boolean;
+  readonly group: string | undefined;
   holder: string | undefined;
   /** The object itself, whatever has become of the lease. */
   readonly object: T;
@@ -53,8 +54,8 @@ export interface PoolInternals<T extends object> {
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
   revokeAtShutdown(lease: InternalLease<T>): void;
-  /** The most objects that the whole pool, and that one key, may have. `Infinity` for no limit. */
-  capsOf(key: string | undefined): { total: number; key: number };
+  /** The most objects that the whole pool, that one key and any group may have. `Infinity` for no limit. */
+  capsOf(key: string | undefined): { total: number; key: number; group: number };
   /** The whole pool's figures, or one key's. */
   stats(key?: string): PoolStats;
   /** The factory's latest error, until an object of that key is next lent. Without a key, of any. */

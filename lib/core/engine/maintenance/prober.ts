@@ -105,9 +105,11 @@ export class Prober<T extends object> {
   }
 
   /** A pool is stuck if it has gone a whole wait without progress while borrowers wanted it. */
-  private judgeProgress({ progressAt, refusedAt }: Counters, waiters: number): Verdict {
+  private judgeProgress({ numActive, progressAt, refusedAt }: Counters, waiters: number): Verdict {
     const isQuiet = performance.now() - progressAt >= this.stallMillis;
-    return isQuiet && (waiters > 0 || refusedAt >= progressAt) ? 'POOL_EXHAUSTED' : undefined;
+    if (!isQuiet || (waiters === 0 && refusedAt < progressAt)) return undefined;
+    // With nothing lent, it is the factory that hangs, and a larger pool would not help.
+    return numActive > 0 || this.pool.isPaused ? 'POOL_EXHAUSTED' : 'POOL_CREATE_FAILED';
   }
 
   private get stallMillis(): number {

@@ -61,8 +61,7 @@ export class Groups<Item> {
   /** Whether the group may hold one more object, after any waiters that it has in `order`. */
   hasRoom(name: string, order?: FairOrder<Item>): boolean {
     const group = this.byName.get(name);
-    const waiting = (order && group?.lanes.get(order)?.ranks.size) ?? 0;
-    return (group?.held ?? 0) + waiting < this.maxPerGroup;
+    return (group?.held ?? 0) + (order?.lengthOf(name) ?? 0) < this.maxPerGroup;
   }
 
   addHeld(name: string, change: number): void {
@@ -109,6 +108,12 @@ export class FairOrder<Item> {
       (ungrouped.demand === 0 ||
         precedes(lane, lane.group!.held, ungrouped, this.groups.heldWithoutGroup));
     return (isGrouped ? lane : ungrouped).ranks.first;
+  }
+
+  /** How many waiters a group has here. */
+  lengthOf(groupName: string | undefined): number {
+    const lane = groupName ? this.groups.byName.get(groupName)?.lanes.get(this) : this.ungrouped;
+    return lane?.ranks.size ?? 0;
   }
 
   add(item: Item, ticket: number, priority: number, groupName: string | undefined): Rank<Item> {

@@ -19,7 +19,7 @@ interface Shedding<Owner> {
 export class LoadShedder<Owner> {
   /** Off unless positive. */
   private targetMillis = -1;
-  private slowSince = new Map<WaitLine<Owner>, number>();
+  private slowSince = new Map<object, number>();
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
@@ -46,26 +46,39 @@ export class LoadShedder<Owner> {
     const now = performance.now();
     this.timer = undefined;
     this.slowSince = new Map();
-    for (const line of this.lines.toArray()) {
-      const exempt = this.pool.exempt(line);
-      const oldest = line.at(exempt);
-      const since = slowSince.get(line) ?? now;
+    for (const [queue, waiters] of this.queues(now)) {
+      const since = slowSince.get(queue) ?? now;
       const isOverloaded = now - since >= BURST_TARGETS * targetMillis;
       // Shedding holds waits near the target, so overload ends only well below it.
-      const slowMillis = isOverloaded ? targetMillis / 2 : targetMillis;
-      if (!oldest || now - oldest.startedAt < slowMillis) continue;
-      this.slowSince.set(line, since);
-      if (isOverloaded) this.pool.refuse(this.tooLate(line.toArray().slice(exempt), now));
+      if (now - waiters[0]!.startedAt < (isOverloaded ? targetMillis / 2 : targetMillis)) continue;
+      this.slowSince.set(queue, since);
+      if (isOverloaded) this.pool.refuse(this.tooLate(waiters, now));
     }
     this.start();
   };
 
+  /** Waiters by what they wait for: their key's objects, or those of their group if that is at its cap. */
+  private queues(now: number): Map<object, Waiter<Owner>[]> {
+    const queues = new Map<object, Waiter<Owner>[]>();
+    for (const line of this.lines.toArray()) {
+      if (now - line.first!.value.startedAt < this.targetMillis / 2) continue;
+      let exempt = this.pool.exempt(line);
+      for (const waiter of exempt < line.size ? line.toArray() : []) {
+        const lane = waiter.extras?.rank?.lane;
+        const queue = lane?.demand === 0 ? lane : line;
+        if (queue === line && exempt-- > 0) continue;
+        if (!queues.has(queue)) queues.set(queue, []);
+        queues.get(queue)!.push(waiter);
+      }
+    }
+    return queues;
+  }
+
   /** Whoever has waited for the target, and with them any lower priority, which would wait longer. */
   private tooLate(waiters: Waiter<Owner>[], now: number): Waiter<Owner>[] {
     const isLate = (waiter: Waiter<Owner>) => now - waiter.startedAt >= this.targetMillis;
-    // A group at its cap holds up nobody else.
     const highest = waiters
-      .filter((waiter) => isLate(waiter) && waiter.extras?.rank?.lane.demand !== 0)
+      .filter(isLate)
       .reduce((most, { priority }) => Math.max(most, priority), -Infinity);
     return waiters.filter((waiter) => isLate(waiter) || waiter.priority < highest);
   }

@@ -3,6 +3,8 @@ import type { Deadline } from '../../utils/deadlines.js';
 import { type Link, LinkedList } from '../../utils/linked-list.js';
 import type { FairOrder, Rank } from './fair-order.js';
 
+const SEARCHED = 32;
+
 /** What few waiters have. With a long queue, the collector's time goes on a waiter's bytes. */
 export class WaiterExtras<Owner> {
   site: CallSite | undefined = undefined;
@@ -101,8 +103,25 @@ export class WaitLine<Owner> extends LinkedList<Waiter<Owner>> {
     return this.order ? this.next : this.at(skipped)!;
   }
 
+  /** Who is to make way for a newcomer in a full queue, if anyone. */
+  displacedBy(priority: number, group: string | undefined): Waiter<Owner> | undefined {
+    return this.lastBelow(priority) ?? this.lastOfLongerGroup(priority, group);
+  }
+
+  /** A group that has filled the queue has waiters near its end, so the search can stop there. */
+  private lastOfLongerGroup(priority: number, group: string | undefined) {
+    if (!this.order && !group) return undefined;
+    const lengthOf = (name?: string) => this.order?.lengthOf(name) ?? (name ? 0 : this.size);
+    const own = lengthOf(group);
+    for (let link = this.last, left = SEARCHED; link && left > 0; link = link.previous, left--) {
+      if (link.value.priority <= priority && lengthOf(link.value.group) > own + 1)
+        return link.value;
+    }
+    return undefined;
+  }
+
   /** The newest of the waiters with the lowest priority, if that is below `priority`. */
-  lastBelow(priority: number): Waiter<Owner> | undefined {
+  private lastBelow(priority: number): Waiter<Owner> | undefined {
     const lowest = this.order?.lowestPriority ?? 0;
     if (lowest >= priority) return undefined;
     let found: Waiter<Owner> | undefined;
