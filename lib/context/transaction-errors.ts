@@ -48,5 +48,5 @@ export function unknownOutcomeError(subject: Subject, cause: unknown): PoolError
   const problem =
     'lost its connection during COMMIT, so its outcome is unknown: it may have been committed. ' +
     'Check before you run it again';
-  return transactionError(subject, problem, cause, 'TRANSACTION_OUTCOME_UNKNOWN' as PoolErrorCode);
+  return transactionError(subject, problem, cause, 'TRANSACTION_OUTCOME_UNKNOWN');
 }

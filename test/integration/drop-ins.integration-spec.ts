@@ -179,6 +179,16 @@ describeWithServer('DATABASE_URL', 'createPgPool', (url) => {
     await expect(orm.end()).rejects.toThrow('more than once');
   });
 
+  it('lets Knex release a client twice', async () => {
+    const pool = server.pool();
+    const client = Object.assign(await createPgPool(pool).connect(), { __knexUid: 'one' });
+    client.release();
+    const next = await pool.borrow();
+    client.release();
+    expect(pool.stats().numActive).toBe(1);
+    await next.release();
+  });
+
   it('tells of an idle client that dies, and needs no listener for that', async () => {
     const pool = server.pool();
     const [heard, deaf] = [createPgPool(pool), createPgPool(pool)];

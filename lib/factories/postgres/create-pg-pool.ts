@@ -139,6 +139,8 @@ class PgDropIn {
         return result;
       },
       release: (error?: unknown) => {
+        // Knex releases a stream's client twice, which its own pool allows.
+        if (wasReleased && '__knexUid' in own) return;
         if (wasReleased)
           throw new Error('Release called on client which has already been released to the pool.');
         wasReleased = true;
