@@ -25,6 +25,17 @@ describe('read-only errors', () => {
     expect(seconds).toEqual([0, 2, 6, 14, 30, 60, 90]);
   });
 
+  it('renew those of a pool that has had a primary every 2 seconds, however long it waits', () => {
+    const first = connect();
+    first.sawWritable();
+    first.sawReadOnly();
+    for (let i = 0; i < 20; i++) {
+      jest.advanceTimersByTime(999);
+      connect().sawReadOnly();
+    }
+    expect(retired).toHaveLength(11);
+  });
+
   it('are acted on at once if a connection could write since the last renewal', () => {
     connect().sawReadOnly();
     const next = connect();

@@ -113,7 +113,11 @@ describeWithServer('DATABASE_URL', 'what is particular to PostgreSQL', (url) => 
       const id = await server.sessionId(db);
       const rows = db.query(copyStreams.to(COPY_OUT));
       await new Promise((resolve) => rows.once('readable', resolve));
-      await lose(pool, id);
+      // A socket that nobody reads does not notice a cut, so the lease is revoked either way.
+      const [holder] = pool.holders();
+      if (fault === 'cut off') server.proxy.cut();
+      await pool.revoke(holder!.id);
+      await until(async () => expect(await server.isAlive(id)).toBe(false));
       await expect(rows.toArray()).rejects.toHaveProperty('message');
     });
 

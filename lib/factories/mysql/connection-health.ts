@@ -55,11 +55,9 @@ export class ConnectionHealth implements SessionListener {
     }
   }
 
-  /** Tells a new connection that can write from one more that is read-only. */
+  /** Tells a new connection that can write from one that is read-only. */
   async checkNew(): Promise<void> {
-    if (this.failover.isInDoubt && (await this.isAnyOn(ALL_SETTINGS)) === false) {
-      this.failover.sawWritable();
-    }
+    if ((await this.isAnyOn(ALL_SETTINGS)) === false) this.failover.sawWritable();
   }
 
   async check(): Promise<void> {

@@ -41,9 +41,13 @@ export class ClientHealth {
       .prependListener('readyForQuery', ({ status }: { status: string }) => this.onReady(status));
   }
 
-  /** Tells a new connection that can write from one more that is read-only. */
+  /** Tells a new connection that can write from one that is read-only. */
   async checkNew(): Promise<void> {
-    if (this.failover.isInDoubt && !(await this.askIfReadOnly())) this.failover.sawWritable();
+    const isWritable =
+      this.isStandby === undefined
+        ? this.failover.isInDoubt && !(await this.askIfReadOnly())
+        : !this.isStandby && !this.isReadOnlyByDefault;
+    if (isWritable) this.failover.sawWritable();
   }
 
   /** Call it outside any transaction. */
