@@ -59,12 +59,14 @@ export function joinable(scope: Scope, pool: AnyPool, key: string | undefined) {
 }
 
 /** The caller's own leases, if a borrow could be served only by one of them coming back. */
-function leasesInTheWay({ pool, key }: LoanRequest, scope: Scope): Holding[] | undefined {
+function leasesInTheWay({ pool, key, group }: LoanRequest, scope: Scope): Holding[] | undefined {
   if (scope.holdings.length === 0) return undefined;
   const own = scope.holdings.filter((holding) => holding.pool === pool && holding.lease.isOpen);
   const caps = pool.internals.capsOf(key);
   const ofKey = own.filter((holding) => holding.key === key);
-  return own.length < caps.total && ofKey.length < caps.key ? undefined : own;
+  const ofGroup = own.filter(({ lease }) => group !== undefined && lease.group === group);
+  const hasRoom = own.length < caps.total && ofKey.length < caps.key && ofGroup.length < caps.group;
+  return hasRoom ? undefined : own;
 }
 
 function exhaustedError({ pool, key }: LoanRequest, own: Holding[]): PoolError {

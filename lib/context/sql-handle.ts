@@ -11,7 +11,7 @@ const BOUND = Symbol('transaction');
 const drivers = new WeakMap<object, DriverConnection>();
 
 export function dialectOf(pool: AnyPool): SqlDialect | undefined {
-  return (pool.internals.factory as { dialect?: SqlDialect }).dialect;
+  return pool.internals.factory.dialect as SqlDialect | undefined;
 }
 
 export function currentLoanOf(object: object): SharedConnection | undefined {

@@ -109,6 +109,15 @@ describe('priority and group', () => {
     expect(await reports.urgent('acme', groups, { group: 'own' })).toEqual(['acme', 'own']);
   });
 
+  it("fail a call at once if its callers hold all of its group's share", async () => {
+    const { pools, db } = await start();
+    await db.reconfigure({ maxTotal: 4, maxPerGroup: 1 });
+    const inner = (options) => pools.run('db', () => 'served', { isolated: true, ...options });
+    const within = (options?) => pools.run('db', () => inner(options), { group: 'acme' });
+    await expect(within()).rejects.toMatchObject({ code: 'POOL_EXHAUSTED' });
+    expect(await within({ group: 'other' })).toBe('served');
+  });
+
   it('put a nested call ahead of one that asked earlier', async () => {
     const { reports, pools, db, cache } = await start();
     await db.addObject();
