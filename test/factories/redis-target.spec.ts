@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { redisFactory } from 'nestjs-pool/redis';
 import { checkTarget, resolveTarget } from '../../lib/factories/redis/redis-target.js';
 
@@ -30,8 +30,6 @@ describe('a Redis target', () => {
     [{ url: 'redis://me:hunter2@localhost' }, 'the URL itself'],
     [{ host: 'redis://me:hunter2@localhost' }, 'the URL itself'],
     [{ url: undefined, password: 'hunter2' }, 'the URL itself'],
-    [{}, 'name no server'],
-    [{ password: 'hunter2' }, 'name no server'],
     [{ host: undefined, port: 6380, password: 'hunter2' }, 'name no server'],
     [{ host: ' ', port: 6380 }, 'name no server'],
     [{ path: undefined }, 'name no server'],
@@ -50,6 +48,14 @@ describe('a Redis target', () => {
 
     expect(error.message).toContain(message);
     expect(inspect(error, { showHidden: true })).not.toContain('hunter2');
+  });
+
+  it('takes options with no address for this machine and says so, but not for a key', () => {
+    const warn = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    expect(resolveTarget({ db: 1 })).toEqual({ db: 1 });
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('connects to this machine')]]);
+    warn.mockRestore();
+    expect(() => resolveTarget({ password: 'hunter2' }, undefined, true)).toThrow('name no server');
   });
 
   const password = () => 'token';

@@ -30,7 +30,7 @@ describe.each<any>([
     [{ [urlOption]: '', user: 'app' }, 'an empty connection string'],
     [{ host: undefined, database: 'shop' }, 'an empty host'],
     [{ host: ' ', database: 'shop' }, 'an empty host'],
-    [{}, 'name no server'],
+    [{ user: undefined }, 'name no server'],
     ['sql://', 'name no server'],
     [[url], 'no connection settings'],
     [{ host, port: NaN }, 'a port that is not a number'],
@@ -53,6 +53,12 @@ describe.each<any>([
   ])('gives an unknown key no default for %j', (found, reason: any) => {
     process.env.PGHOST = host;
     expect(() => toDriverConfig(found, format, 'nobody')).toThrow(`key "nobody", ${reason}`);
+  });
+
+  it("says so when settings with nothing unset lead to the driver's default server", () => {
+    const warn = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
+    expect(toDriverConfig({}, format)).toEqual({});
+    expect(warn.mock.calls).toEqual([[expect.stringContaining('connects to this machine')]]);
   });
 
   it('takes either a URL or its parts, whichever is set', () => {

@@ -15,7 +15,7 @@ export function optionsSource<Key>(
 ): (key: Key) => Promise<RedisConnectionOptions> {
   if (typeof source === 'function') {
     readOptions(extra);
-    return async (key) => resolveTarget(await source(key), extra);
+    return async (key) => resolveTarget(await source(key), extra, true);
   }
   const options = resolveTarget(source, extra);
   return async () => options;
@@ -25,14 +25,18 @@ export function optionsSource<Key>(
 export function resolveTarget(
   target: RedisTarget | undefined,
   extra?: RedisConnectionOptions,
+  isKeyed = false,
 ): RedisConnectionOptions {
   const checked = checkTarget(target);
   const given = typeof checked === 'string' ? parseAddress(checked) : checked;
   const options = merge(readOptions(given), readOptions(extra));
 
   const addresses = ADDRESS_OPTIONS.filter((name) => options[name]);
-  // A port alone asks for this machine, but not beside a host whose variable is unset.
-  if (addresses.length === 0 && (!options.port || 'host' in given || 'host' in (extra ?? {}))) {
+  // Leaving the address out asks for this machine. An unset variable does not, nor an unknown key.
+  const isUnset = ADDRESS_OPTIONS.some((name) => name in given || name in (extra ?? {}));
+  if (addresses.length === 0 && !isUnset && !isKeyed && !options.port)
+    process.emitWarning('The Redis options name no server, so the pool connects to this machine.');
+  if (addresses.length === 0 && (isUnset || (isKeyed && !options.port))) {
     throw new TypeError(
       'The Redis options name no server. Is a variable unset? They need a host, a path or ' +
         'sentinels. For this machine, say host: "localhost".',

@@ -141,7 +141,7 @@ function checkAgainstUrl(
 function checkDestination(
   given: Settings,
   known: Settings,
-  { urlOption, addresses, defaulted, variables }: ConfigFormat,
+  { factoryName, urlOption, addresses, defaulted, variables }: ConfigFormat,
   isKeyed: boolean,
   refuse: (what: string) => never,
 ): void {
@@ -159,7 +159,9 @@ function checkDestination(
   if (blank) refuse(`an empty ${blank}, for which the driver would use its default`);
 
   const isNamed = [...addresses, 'port', 'user', 'database', 'options'].some(has);
-  if (!isNamed && (isKeyed || !variables.some((name) => process.env[name]))) {
-    refuse('settings that name no server, user or database');
-  }
+  if (isNamed || (!isKeyed && variables.some((name) => process.env[name]))) return;
+  const problem = 'settings that name no server, user or database';
+  if (isKeyed || has(urlOption) || Object.keys(given).some(isBlank)) refuse(problem);
+  // With no variable involved, the driver's default is what was asked for.
+  process.emitWarning(`${factoryName} was given ${problem}, so it connects to this machine.`);
 }
