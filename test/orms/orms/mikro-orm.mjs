@@ -71,9 +71,11 @@ const types = { getTypeParser: (oid, format) => parsers[oid] ?? getTypeParser(oi
 
 export const mikroOrmOnPostgres = {
   name: 'MikroORM',
-  onPool: (pool) =>
+  onPool: async (pool) =>
     start({
-      dbName: 'app',
+      dbName: await pool.use(
+        async (db) => (await db.query('SELECT current_catalog')).rows[0].current_catalog,
+      ),
       driverOptions: new PostgresDialect({ pool: createPgPool(pool, { types }), cursor: Cursor }),
     }),
   onOwnPool: (clientUrl) => start({ clientUrl }),
