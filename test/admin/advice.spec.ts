@@ -167,6 +167,20 @@ it('names a route that never returns its objects before the pool is full, and af
   expect(await simulation.finalAdviceAfter(200)).toEqual(leak);
 });
 
+it.each([0, 0.2])(
+  'does not tell a pool that several routes have leaked dry to grow, at %d borrows a second',
+  async (rate) => {
+    const simulation = Simulation.of({ maxTotal: 5 });
+    for (const route of 'abcde') void simulation.use(route, Infinity);
+    if (rate) simulation.arrivals('GET /orders', rate, 20);
+
+    expect(await simulation.finalAdviceAfter(42)).toEqual({
+      verdict: 'held-too-long',
+      text: expect.stringContaining('none has come back for 4'),
+    });
+  },
+);
+
 it('lets one object be kept for good', async () => {
   const simulation = Simulation.of({ maxTotal: 4 }).arrivals('GET /orders', 10, 20);
   void simulation.use('Listener.start', Infinity);

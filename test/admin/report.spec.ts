@@ -88,6 +88,20 @@ it('listens to nothing that happens on each borrow', () => {
   ]);
 });
 
+it('keeps calling a pool stuck between its borrowers', async () => {
+  const pool = new GenericObjectPool({ create }, { maxTotal: 1, maxWaitMillis: 1000 }, quiet);
+  const report = watchPool(pool);
+  await pool.borrow({ holder: 'Importer.run' });
+  pool.borrow().catch(ignore);
+  await pass(5000);
+  await report();
+
+  expect((await report()).troubles[0]).toMatchObject({
+    title: 'is stuck',
+    detail: expect.stringContaining('Importer.run'),
+  });
+});
+
 it('charts the wait of borrowers that are stuck, and names the holder', async () => {
   const pool = new GenericObjectPool({ create }, { maxTotal: 1 }, quiet);
   const report = watchPool(pool);

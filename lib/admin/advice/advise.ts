@@ -7,6 +7,7 @@ const MIN_SAMPLES = 5;
 /** Queueing is judged by the last minute, but spare room only after a minute, and by up to five. */
 const MINUTE_OF_SAMPLES = 60;
 const MIN_BORROWS = 20;
+const STANDSTILL_MILLIS = 20_000;
 const STUCK_MILLIS = 30_000;
 
 export interface Advice {
@@ -37,9 +38,16 @@ export function advise(history: readonly Sample[], circumstances: Circumstances)
   if (samples.length < MIN_SAMPLES) return unknown('Advice follows after a few seconds of load.');
 
   const recent = new Load(samples.slice(-MINUTE_OF_SAMPLES));
-  if (recent.sum('createsFailed') > recent.sum('created') && recent.max('active') < latest!.limit) {
+  const lastCreate = recent.samples.findLast(
+    ({ created, createsFailed }) => created + createsFailed > 0,
+  );
+  const isFailing =
+    recent.sum('createsFailed') > recent.sum('created') && lastCreate?.created === 0;
+  if (isFailing && recent.max('active') < latest!.limit) {
     return unknown('Objects have been failing to open, which no size would cure.');
   }
+  const standstill = findStandstill(samples, circumstances);
+  if (standstill) return findStuckHolder(latest!, circumstances) ?? standstill;
   if (isContended(recent)) return explainQueue(recent, circumstances);
   return findStuckHolder(latest!, circumstances) ?? judgeRoom(new Load(samples), circumstances);
 }
@@ -64,6 +72,9 @@ function explainQueue(load: Load, circumstances: Circumstances): Advice {
   if (slow && slow.share >= 0.4 && (wasFull || otherLimit)) {
     // No size is enough for a holder that never returns its objects.
     const size = slow.meanAgeMillis <= longestHoldMillis ? load.size : 0;
+    // The mean over the minute would lag behind the ages that the page lists.
+    const now = load.samples.at(-1)!.holders.find(({ holder }) => holder === slow.holder);
+    slow.meanAgeMillis = Math.max(slow.meanAgeMillis, now?.meanAgeMillis ?? 0);
     return heldTooLong(slow, usualHoldMillis, size > limit ? size : undefined);
   }
   if (otherLimit) return { verdict: 'other-limit', text: otherLimit };
@@ -121,6 +132,18 @@ function explainChurn(load: Load, { isKeyed }: Circumstances): Advice | undefine
         verdict: 'other-limit',
         text: `Objects are destroyed as fast as they are made: ${seen}. Look at maxIdle, maxUses, lifetimes and failed validations.`,
       };
+}
+
+/** A full pool that gets nothing back has leaks or hung calls, however many routes share the blame. */
+function findStandstill(
+  samples: Sample[],
+  { longestHoldMillis }: Circumstances,
+): Advice | undefined {
+  const moved = samples.findLastIndex(({ active, limit, served }) => active < limit || served > 0);
+  const millis = new Load(samples.slice(moved + 1)).sum('elapsedMillis');
+  if (millis < Math.max(STANDSTILL_MILLIS, 2 * longestHoldMillis)) return undefined;
+  const text = `Held too long: every object is lent, and none has come back for ${duration(millis)}. Look at the holders first: a larger pool may fill up the same way.`;
+  return { verdict: 'held-too-long', text };
 }
 
 /** A leak is worth a word before it has filled the pool. */

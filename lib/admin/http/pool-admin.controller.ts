@@ -100,7 +100,7 @@ export function createAdminController({ path, guards, allowChanges }: AdminSetti
       const query = queryOf(request);
       if (query.get('replica') !== this.monitor.replica.id) {
         throw new ConflictException(
-          'This reached another replica than the one shown, so nothing was changed.',
+          'This was meant for another process, as after a restart or behind a load balancer, so nothing was changed.',
         );
       }
       const watch = this.monitor.watches.find((_, id) => String(id) === query.get('pool'));

@@ -51,7 +51,9 @@ function figures({ stats, limits: { maxTotal } }) {
       `Borrows served in the last ${Math.round(seconds)} seconds.`,
     ),
     percentiles('Wait', recent.waitMillis, 'waits'),
-    percentiles('Hold', recent.holdMillis, 'holds'),
+    recent.holdMillis.p99 > 0
+      ? percentiles('Hold', recent.holdMillis, 'holds')
+      : figure('Hold', '–', '', 'No lease of any length has ended lately.'),
   );
 }
 

@@ -33,8 +33,9 @@ function backend({ pool, backend: watch }: PoolWatch, stats: PoolStats): Trouble
   const { recentFailures, verdict, silentMillis, probedKey } = watch;
   const probeFailed = verdict === 'POOL_CREATE_FAILED';
   if (probeFailed || recentFailures.length > 0) {
-    const cause = pool.internals.lastFailure(probedKey) ?? verdict;
-    const error = recentFailures[0]?.error ?? describeError(cause);
+    const cause = pool.internals.lastFailure(probedKey);
+    const error =
+      recentFailures[0]?.error ?? (cause ? describeError(cause) : 'its backend does not answer');
     const hasObjects = stats.numActive + stats.numIdle > 0;
     const isDown = pool.internals.isKeyed ? !hasObjects : probeFailed || !hasObjects;
     const keys = recentFailures.flatMap(({ key }) => (key === undefined ? [] : quote(key)));
@@ -70,20 +71,24 @@ function queue(
   stats: PoolStats,
 ): Trouble | undefined {
   const { numWaiters, oldestWaiterMillis } = stats;
-  const isStuck = watch.verdict === 'POOL_EXHAUSTED' && numWaiters > 0;
+  const isStuck =
+    watch.verdict === 'POOL_EXHAUSTED' && (numWaiters > 0 || pool.internals.isSaturated());
   // A wait that hovers about the threshold must not make the page jump every second.
   const longest = Math.max(
     oldestWaiterMillis,
     new Load(history.samples.slice(-10)).max('oldestWaiterMillis'),
   );
-  if (pool.paused || numWaiters === 0 || (!isStuck && longest < LONG_WAIT_MILLIS)) return undefined;
+  if (pool.paused || (!isStuck && (numWaiters === 0 || longest < LONG_WAIT_MILLIS)))
+    return undefined;
   const oldest = pool.internals.leases()[0]?.describe(performance.now());
   return {
     kind: 'queue',
     isDown: isStuck,
     title: isStuck ? 'is stuck' : 'keeps borrowers waiting',
     detail:
-      `It has ${plural(numWaiters, 'borrower')} waiting, the first for ${duration(oldestWaiterMillis)}. ` +
+      (numWaiters > 0
+        ? `It has ${plural(numWaiters, 'borrower')} waiting, the first for ${duration(oldestWaiterMillis)}. `
+        : 'Its last borrowers were turned away. ') +
       (oldest
         ? `The oldest lease is that of ${nameHolder(oldest.holder)}, held for ${duration(oldest.heldMillis)}.`
         : 'Nothing is lent.'),
