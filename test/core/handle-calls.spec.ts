@@ -279,28 +279,3 @@ describe("a factory's retireOn", () => {
     expect(made[0]!.isDestroyed).toBe(true);
   });
 });
-
-describe('a call that is held back', () => {
-  it('never reaches the object once the lease has ended', async () => {
-    const { pool, made } = poolOf({ callbackMethods: ['send'] });
-    const lease = await pool.borrow();
-    const done = jest.fn();
-    handleBehind(lease.value)!.aroundCall = (_name, args, send) => setTimeout(send, 10, args);
-    lease.value.send({}, done);
-    await lease.release();
-    await advance(10);
-    expect([done.mock.calls, made[0]!.sending]).toEqual([[[ended]], 0]);
-  });
-
-  it('and then refused fails by its callback, and lets go of the lease', async () => {
-    const { run, pool } = poolOf({ callbackMethods: ['send'] });
-    const done = jest.fn();
-    await run((client) => {
-      const handle = handleBehind(client)!;
-      handle.aroundCall = (name, args) => handle.refuse(name, args, failure);
-      client.send({}, done);
-    });
-    await settle();
-    expect([done.mock.calls, pool.stats().numIdle]).toEqual([[[failure]], 1]);
-  });
-});

@@ -25,8 +25,6 @@ interface HandleLease {
   invalidateAfter(closing: unknown): Promise<void>;
 }
 
-export type Send = (args: unknown[]) => unknown;
-
 /** An empty target frees the traps from the rules for frozen objects, and is all that a log shows. */
 const emptyTarget = (object: object) => (typeof object === 'function' ? noop.bind(undefined) : {});
 
@@ -43,13 +41,6 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   readonly proxy: T;
   /** Hears of work that is still running when the call that began it returns. */
   pendingWork: { holdUntil(work: Promise<unknown>): void } | undefined = undefined;
-  /** Throws to refuse a method call. */
-  beforeCall: (() => void) | undefined = undefined;
-  /**
-   * Decides when and whether each method call reaches the object. `send` makes the call. One that is
-   * never sent must go to `refuse()`, or its callback would hold the lease for ever.
-   */
-  aroundCall: ((name: PropertyKey, args: unknown[], send: Send) => unknown) | undefined = undefined;
   private lastGuarded: GuardedMethod | undefined = undefined;
   private listeners: AddedListeners | undefined = undefined;
   private callbacks: PendingCallbacks | undefined = undefined;
@@ -80,12 +71,6 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     } catch {
       return false;
     }
-  }
-
-  /** Fails a call of the method `name` as that method would: calls back, rejects or throws. */
-  refuse(name: PropertyKey, args: unknown[], error: unknown): unknown {
-    const method = (findProperty(this.object, name)?.value ?? noop) as Method;
-    return this.refuseWith(this.factsOf(name, method), args, error);
   }
 
   get(_target: T, name: PropertyKey): unknown {
@@ -140,13 +125,6 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     const { lease } = this;
     const { facts } = guarded;
     if (!lease.isOpen) return this.callAfterEnd(facts, args);
-    if (this.beforeCall && (facts.role === 'call' || facts.role === 'close')) {
-      try {
-        this.beforeCall();
-      } catch (error) {
-        return this.refuseWith(facts, args, error);
-      }
-    }
     if (lease.tracksUse) lease.recordUse();
     const result =
       facts.role === 'call' ? this.callOrdinary(guarded, args) : this.callSpecial(guarded, args);
@@ -155,7 +133,7 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
 
   private callOrdinary(guarded: GuardedMethod, args: unknown[]): unknown {
     const index = callbackIndex(args);
-    const result = index < 0 ? this.route(guarded, args) : this.routeCallback(guarded, args, index);
+    const result = index < 0 ? this.send(guarded, args) : this.routeCallback(guarded, args, index);
     if (this.pendingWork && isNativePromise(result)) this.pendingWork.holdUntil(result);
     if (this.lease.tracksUse && result !== this.object) this.trackChunks(result);
     return result;
@@ -174,29 +152,18 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     const takesCallback = guarded.facts.takesCallback(args);
     if (takesCallback === 'no') {
       if (this.callbacks) args[index] = this.callbacks.wrapperOf(args[index] as Method);
-      return this.route(guarded, args);
+      return this.send(guarded, args);
     }
     this.callbacks ??= new PendingCallbacks((error) => this.report(error));
     const call = this.callbacks.watch(guarded.facts, args, index, takesCallback === 'maybe');
     try {
-      const result = this.route(guarded, args);
+      const result = this.send(guarded, args);
       const completion = call.returned(result);
       if (completion) this.pendingWork?.holdUntil(completion);
       return result;
     } finally {
       call.dismiss();
     }
-  }
-
-  private route(guarded: GuardedMethod, args: unknown[]): unknown {
-    return this.aroundCall ? this.routeAround(guarded, args) : this.send(guarded, args);
-  }
-
-  /** A method of its own, since a closure costs its function an allocation even where it is unused. */
-  private routeAround(guarded: GuardedMethod, args: unknown[]): unknown {
-    return this.aroundCall!(guarded.facts.name, args, (given) =>
-      this.lease.isOpen ? this.send(guarded, given) : this.callAfterEnd(guarded.facts, given),
-    );
   }
 
   private send({ method, facts }: GuardedMethod, args: unknown[]): unknown {
@@ -286,14 +253,14 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     } catch (error) {
       const isClosed =
         facts.role === 'close' && (this.isClosedByHolder || this.lease.signal.aborted);
-      if (!isClosed || facts.returnsPromise(args)) return this.refuseWith(facts, args, error);
+      if (!isClosed || facts.returnsPromise(args)) return this.refuse(facts, args, error);
       const index = callbackIndex(args);
       if (index >= 0) process.nextTick(args[index] as Method, error);
       return undefined;
     }
   }
 
-  private refuseWith(facts: MethodFacts, args: unknown[], error: unknown): unknown {
+  private refuse(facts: MethodFacts, args: unknown[], error: unknown): unknown {
     return refuseCall(facts, args, error, () => {
       // Once is enough, as the call may come from an interval.
       if (!this.hasWarned) warnOfLostCall(facts, error);

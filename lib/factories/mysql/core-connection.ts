@@ -2,6 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { Duplex, Readable } from 'node:stream';
 import type { Connection as CallbackConnection } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
+import { mysqlDriver } from './mysql-driver.js';
 
 const OK = 0x00;
 const EOF = 0xfe;
@@ -16,14 +17,19 @@ interface Packet {
   end: number;
 }
 
-interface Command extends EventEmitter {
+type Callback = (error: unknown, ...results: unknown[]) => void;
+
+/** One of mysql2's `Query`, `Prepare` and `Execute` commands. */
+export interface Command extends EventEmitter {
   sql?: string;
   /** The text of a statement being prepared. */
   query?: string;
   /** The prepared statement being executed. */
   statement?: object;
   /** Absent from a command whose caller listens to its events, or reads its stream. */
-  onResult?: unknown;
+  onResult?: Callback;
+  _queryOptions?: Record<string, unknown>;
+  namedPlaceholders?: unknown;
   stream?(options?: object): Readable;
 }
 
@@ -43,7 +49,7 @@ interface Internals extends EventEmitter {
   _protocolError?: Error | null;
   _resetSequenceId(): void;
   _bumpSequenceId(packets: number): void;
-  addCommand(command: object): void;
+  addCommand(command: object): unknown;
   handlePacket(packet?: Packet): void;
   write(bytes: Buffer): void;
 }
@@ -171,4 +177,68 @@ export function resetOnServer(connection: Connection): Promise<void> {
       },
     });
   });
+}
+
+export function callbackOf(command: Command): Callback | undefined {
+  return command.onResult;
+}
+
+export function setCallback(command: Command, callback: Callback): void {
+  command.onResult = callback;
+}
+
+/** mysql2 marks an `Execute` so once its `Prepare` has failed and told the caller. */
+export function isSkipped(command: Command): boolean {
+  return Object.hasOwn(command, 'start');
+}
+
+export function queueCommand(core: CoreConnection, command: Command): void {
+  internals(core).addCommand(command);
+}
+
+/** Asks `divert` about each command on its way to the queue. On `true`, the command goes no further. */
+export function divertCommands(
+  core: CoreConnection,
+  divert: (command: Command, isStatement: boolean) => boolean,
+): void {
+  const fields = internals(core);
+  const addCommand = fields.addCommand.bind(fields);
+  fields.addCommand = (command: Command) =>
+    divert(command, 'sql' in command || 'query' in command) ? command : addCommand(command);
+}
+
+/**
+ * A pool's `query()` makes its command before it has a connection, and so without its settings. This
+ * gives it those, and returns `false` for a statement that is not a command yet.
+ */
+export function completeCommand(
+  statement: unknown,
+  settings: Record<string, unknown> | undefined,
+  config: Record<string, unknown>,
+): boolean {
+  const command = statement as Command;
+  const options = command._queryOptions;
+  if (!options) return false;
+  for (const name in settings) options[name] ??= settings[name];
+  options.rowsAsArray ||= config.rowsAsArray;
+  options.infileStreamFactory ??= config.infileStreamFactory;
+  command.namedPlaceholders = options.namedPlaceholders ?? config.namedPlaceholders;
+  return true;
+}
+
+type Method = (...args: unknown[]) => unknown;
+const untypedExports = () =>
+  mysqlDriver.load() as unknown as {
+    createQuery: Method;
+    PoolConnection: { prototype: { promise: Method } };
+  };
+
+/** Makes a command without a connection. */
+export function createQuery(...args: unknown[]): Command {
+  return untypedExports().createQuery(...args) as Command;
+}
+
+/** Wraps what stands in for a pool connection, as mysql2's own `promise()` would. */
+export function promiseWrapperOf(connection: object, args: unknown[]): unknown {
+  return untypedExports().PoolConnection.prototype.promise.apply(connection, args);
 }

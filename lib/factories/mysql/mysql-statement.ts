@@ -2,13 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import { noop } from '../../core/utils/promises.js';
 import type { Done, DriverConnection, Statement } from '../../context/driver-connection.js';
-
-/** One of mysql2's `Query`, `Prepare` and `Execute` commands. */
-export interface Command extends EventEmitter {
-  sql?: string;
-  onResult?: (error: unknown, ...results: unknown[]) => void;
-  stream?: (options?: unknown) => unknown;
-}
+import { callbackOf, type Command, isSkipped, setCallback } from './core-connection.js';
 
 export interface MysqlConnection extends DriverConnection {
   readonly isPipelined: boolean;
@@ -28,13 +22,14 @@ export class MysqlStatement implements Statement {
   isStream = false;
 
   constructor(private readonly command: Command) {
-    const { onResult, stream } = command;
+    const { stream } = command;
+    const onResult = callbackOf(command);
     this.text = command.sql;
     this.mayStream = !onResult;
     // mysql2 calls back in the context of its socket, which knows nothing of the caller's transaction.
     const context = new AsyncResource('PooledQuery');
     if (onResult) {
-      command.onResult = (...args) => context.runInAsyncScope(onResult, command, ...args);
+      setCallback(command, (...args) => context.runInAsyncScope(onResult, command, ...args));
       return;
     }
     const emit = command.emit.bind(command);
@@ -49,7 +44,7 @@ export class MysqlStatement implements Statement {
 
   send(driver: MysqlConnection, done: Done): void {
     const { command } = this;
-    const { onResult } = command;
+    const onResult = callbackOf(command);
     let isDone = false;
     const finish = (error?: unknown) => {
       if (isDone) return;
@@ -58,16 +53,16 @@ export class MysqlStatement implements Statement {
       // mysql2 is still busy with the command while it reports on it.
       process.nextTick(done, error, !!error || OPAQUE.test(this.text ?? ''));
     };
-    if (this.isSkipped) return finish();
+    if (isSkipped(this.command)) return finish();
 
     if (onResult) {
-      command.onResult = (error, ...results) => {
+      setCallback(command, (error, ...results) => {
         finish(error);
         onResult(error, ...results);
         // The driver's pool releases on this event, which a dead connection never sends.
         if ((error as { fatal?: boolean } | null)?.fatal) command.emit('end');
-      };
-      if (driver.isPipelined) command.once('end', () => this.isSkipped && finish());
+      });
+      if (driver.isPipelined) command.once('end', () => isSkipped(this.command) && finish());
     } else {
       command.once(EventEmitter.errorMonitor, finish).once('end', finish);
       driver.onDeath = (error) => (finish(error), this.fail(error));
@@ -78,8 +73,9 @@ export class MysqlStatement implements Statement {
   answer(): void {
     const { command } = this;
     const header = { fieldCount: 0, affectedRows: 0, insertId: 0, info: '', warningStatus: 0 };
-    if (command.onResult) {
-      command.onResult(null, header, undefined);
+    const onResult = callbackOf(command);
+    if (onResult) {
+      onResult(null, header, undefined);
     } else {
       command.emit('fields', undefined);
       command.emit('result', header);
@@ -88,7 +84,7 @@ export class MysqlStatement implements Statement {
   }
 
   refuse(error: unknown): void {
-    process.nextTick(() => this.isSkipped || this.fail(error));
+    process.nextTick(() => isSkipped(this.command) || this.fail(error));
   }
 
   /** The rest of its rows are read and dropped. */
@@ -104,14 +100,10 @@ export class MysqlStatement implements Statement {
     return false;
   }
 
-  /** mysql2 marks an `Execute` so once its `Prepare` has failed and told the caller. */
-  private get isSkipped(): boolean {
-    return Object.hasOwn(this.command, 'start');
-  }
-
   private fail(error: unknown): void {
     const { command } = this;
-    if (command.onResult) command.onResult(error);
+    const onResult = callbackOf(command);
+    if (onResult) onResult(error);
     else if (command.listenerCount('error') > 0) command.emit('error', error);
     command.emit('end');
   }

@@ -2,8 +2,14 @@ import { errorMonitor } from 'node:events';
 import type { Connection, RowDataPacket } from 'mysql2/promise';
 import type { Sender, SqlDialect, TransactionModes } from '../../context/driver-connection.js';
 import { parseControls, type Syntax } from '../sql/parse-controls.js';
-import { coreOf } from './core-connection.js';
-import { type Command, type MysqlConnection, MysqlStatement } from './mysql-statement.js';
+import {
+  type Command,
+  type CoreConnection,
+  coreOf,
+  divertCommands,
+  queueCommand,
+} from './core-connection.js';
+import { type MysqlConnection, MysqlStatement } from './mysql-statement.js';
 import { inTransaction } from './session-status.js';
 
 /** Overrides a `completion_type` that would open another transaction or hang up. */
@@ -30,40 +36,32 @@ const RECORD_CHANGED = 1020;
 /** Shutdown, an error during the commit, an interruption and a killed connection. */
 const IN_DOUBT: unknown[] = [1053, 1180, 1317, 1927];
 
-interface Core {
-  config: { pipelining?: unknown };
-  addCommand(command: Command): Command;
-  resume(): void;
-}
-
 class Mysql2Connection implements MysqlConnection {
   sender: Sender | undefined = undefined;
   onDeath: MysqlConnection['onDeath'] = undefined;
   readonly defersBegin = false;
-  private readonly core: Core;
+  private readonly core: CoreConnection;
   /** Lets the next command through. mysql2 replaces `addCommand` on closing, so it cannot be kept. */
   private isForwarding = false;
 
   constructor(readonly object: Connection) {
-    const core = (this.core = coreOf(object) as unknown as Core);
-    const addCommand = core.addCommand.bind(core);
-    core.addCommand = (command) => {
+    this.core = coreOf(object);
+    divertCommands(this.core, (command, isStatement) => {
       const { sender, isForwarding } = this;
       this.isForwarding = false;
-      const isStatement = 'sql' in command || 'query' in command;
-      if (isForwarding || !sender || sender.isOver || !isStatement) return addCommand(command);
+      if (isForwarding || !sender || sender.isOver || !isStatement) return false;
       sender.submit(new MysqlStatement(command));
-      return command;
-    };
-    coreOf(object).on(errorMonitor as unknown as 'error', (error) => this.onDeath?.(error));
+      return true;
+    });
+    this.core.on(errorMonitor as unknown as 'error', (error) => this.onDeath?.(error));
   }
 
   get isPipelined(): boolean {
-    return !!this.core.config.pipelining;
+    return !!(this.core.config as { pipelining?: unknown }).pipelining;
   }
 
   forward(command: Command): void {
-    this.directly(() => this.core.addCommand(command));
+    this.directly(() => queueCommand(this.core, command));
   }
 
   resume(): void {

@@ -3,9 +3,14 @@ import type { Connection } from 'mysql2/promise';
 import { noop } from '../../core/utils/promises.js';
 import { asClient } from '../sql/as-client.js';
 import type { Checkout } from '../sql/checkout.js';
-import { coreOf } from './core-connection.js';
-import { mysqlDriver } from './mysql-driver.js';
-import { type Command, MysqlStatement } from './mysql-statement.js';
+import {
+  type Command,
+  completeCommand,
+  coreOf,
+  createQuery,
+  promiseWrapperOf,
+} from './core-connection.js';
+import { MysqlStatement } from './mysql-statement.js';
 
 /** The settings that say how rows are read. mysql2 takes these with each statement. */
 const READING = [
@@ -37,22 +42,15 @@ export function valueSettingsIn(config: unknown): ValueSettings | undefined {
   return Object.keys(settings).length > 0 ? settings : undefined;
 }
 
-/** The pool's `query()` makes its command before it has a connection, and so without its settings. */
-function withSettings(statement: unknown, settings: ValueSettings | undefined, config: object) {
-  const command = statement as { _queryOptions?: ValueSettings; namedPlaceholders?: unknown };
-  if (!command._queryOptions) {
-    if (!settings) return statement;
-    if (typeof statement === 'string') return { ...settings, sql: statement };
-    const { sql, values } = statement as { sql: unknown; values: unknown };
-    return { ...settings, ...(statement as object), sql, values };
-  }
-  const { rowsAsArray, namedPlaceholders, infileStreamFactory } = config as ValueSettings;
-  const options = command._queryOptions;
-  for (const name in settings) options[name] ??= settings[name];
-  options.rowsAsArray ||= rowsAsArray;
-  options.infileStreamFactory ??= infileStreamFactory;
-  command.namedPlaceholders = options.namedPlaceholders ?? namedPlaceholders;
-  return command;
+function withSettings(
+  statement: unknown,
+  settings: ValueSettings | undefined,
+  config: ValueSettings,
+) {
+  if (completeCommand(statement, settings, config) || !settings) return statement;
+  if (typeof statement === 'string') return { ...settings, sql: statement };
+  const { sql, values } = statement as { sql: unknown; values: unknown };
+  return { ...settings, ...(statement as object), sql, values };
 }
 
 /** What an ORM takes for one of mysql2's pool connections. */
@@ -82,7 +80,6 @@ export function poolConnection(
     const args = [withSettings(statement, settings, config), ...rest];
     if (!checkout.isOver) return checkout.through(() => formatting(() => methods[name]!(...args)));
     // The connection may have another holder by now, so not even its queue is touched.
-    const { createQuery } = mysqlDriver.load() as unknown as { createQuery: Method };
     const isMade = typeof (statement as Partial<Command>).emit === 'function';
     const command = isMade ? statement : createQuery(statement, rest[0], rest[1], config);
     checkout.submit(new MysqlStatement(command as Command));
@@ -118,12 +115,7 @@ export function poolConnection(
       callback?.();
     },
     [Symbol.dispose]: () => release(false),
-    promise(...args: unknown[]): unknown {
-      const { PoolConnection } = mysqlDriver.load() as unknown as {
-        PoolConnection: { prototype: { promise: Method } };
-      };
-      return PoolConnection.prototype.promise.apply(connection, args);
-    },
+    promise: (...args: unknown[]): unknown => promiseWrapperOf(connection, args),
   };
 
   const connection = asClient<mysql.PoolConnection>(own, core, (name) => {

@@ -1,7 +1,7 @@
 import { EventEmitter } from 'node:events';
 import type { Socket } from 'node:net';
-import { Stream, type Readable } from 'node:stream';
-import type { Client, ClientConfig, Connection } from 'pg';
+import { Stream, type Duplex, type Readable } from 'node:stream';
+import type { Client, ClientConfig, Connection, CustomTypesConfig } from 'pg';
 import type { ServerAddress } from '../sql/server-address.js';
 
 /** A query, a cursor or a COPY stream. */
@@ -140,4 +140,112 @@ export function makeCancelRequest(
   const socket = connection.stream as Socket;
   const connect = socket.connect.bind(socket);
   socket.connect = () => connect(address);
+}
+
+/** pg's protocol layer. Every statement passes through it, cursors and streams included. */
+export interface Wire extends EventEmitter {
+  stream: Duplex;
+  parsedStatements: Record<string, string | undefined>;
+  query(text: string): void;
+  parse(message: { text: string; name?: string }): void;
+  bind(message: { statement?: string; values?: unknown[] }): void;
+  execute(message: object): void;
+}
+
+export function wireOf(client: Client): Wire {
+  return client.connection as unknown as Wire;
+}
+
+/**
+ * Calls `listener` before each statement is written. `isSimple` marks the simple protocol, whose
+ * text may hold several statements, and which the listener may replace by returning another.
+ */
+export function beforeStatement(
+  wire: Wire,
+  listener: (text: string, isSimple: boolean) => string | void,
+): void {
+  const query = wire.query.bind(wire);
+  const parse = wire.parse.bind(wire);
+  const bind = wire.bind.bind(wire);
+
+  wire.query = (text) => query(listener(text, true) ?? text);
+  wire.parse = (message) => {
+    listener(message.text ?? '', false);
+    parse(message);
+  };
+  wire.bind = (message) => {
+    // A named statement is parsed only the first time.
+    const text = message?.statement && wire.parsedStatements[message.statement];
+    if (text) listener(text, false);
+    bind(message);
+  };
+}
+
+/** The part of `pg.Query` that a client calls. */
+declare class Query {
+  constructor(config: unknown, values: unknown, callback: unknown);
+  text: string;
+  requiresPreparation(): boolean;
+  submit(wire: Wire): Error | null;
+  handleCommandComplete(message: unknown, wire: Wire): void;
+  handleError(error: { position?: string }, wire: Wire): void;
+}
+
+/**
+ * Sends `BEGIN` and a statement as one unit: in one text, or with no Sync between them. So if the
+ * `BEGIN` fails, the server skips the statement, which could otherwise be committed on its own.
+ */
+function withBegin(Base: typeof Query) {
+  return class extends Base {
+    begin = '';
+    hasBegun = false;
+
+    override submit(wire: Wire): Error | null {
+      if (!this.requiresPreparation()) {
+        wire.query(`${this.begin};${this.text}`);
+        return null;
+      }
+      wire.stream.cork?.();
+      try {
+        wire.parse({ text: this.begin });
+        wire.bind({});
+        wire.execute({});
+        return super.submit(wire);
+      } finally {
+        wire.stream.uncork?.();
+      }
+    }
+
+    override handleCommandComplete(message: unknown, wire: Wire): void {
+      if (this.hasBegun) super.handleCommandComplete(message, wire);
+      this.hasBegun = true;
+    }
+
+    override handleError(error: { position?: string }, wire: Wire): void {
+      if (error.position && !this.requiresPreparation())
+        error.position = String(Number(error.position) - this.begin.length - 1);
+      super.handleError(error, wire);
+    }
+  };
+}
+
+const classes = new WeakMap<typeof Query, ReturnType<typeof withBegin>>();
+
+export function queryWithBegin(
+  client: Client,
+  begin: string,
+  ...args: ConstructorParameters<typeof Query>
+): object {
+  const Base = (client.constructor as unknown as { Query: typeof Query }).Query;
+  if (!classes.has(Base)) classes.set(Base, withBegin(Base));
+  const query = new (classes.get(Base)!)(...args);
+  query.begin = begin;
+  return query;
+}
+
+/** Gives a cursor or a query stream the type parsers to use, unless it has its own. */
+export function setDefaultTypes(stream: object, types: CustomTypesConfig): void {
+  type Reader = { _result?: { _types?: unknown } };
+  const { _result: result } = (stream as { cursor?: Reader }).cursor ?? (stream as Reader);
+  if (result) result._types ??= types;
 }

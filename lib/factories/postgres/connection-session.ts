@@ -1,6 +1,6 @@
 import type { Client } from 'pg';
 import { decodeSettings, type Setting, settingStatement } from './session-settings.js';
-import { beforeStatement, wireOf } from './session-wire.js';
+import { beforeStatement, wireOf } from './client-internals.js';
 
 /** The server's names for the commands that change settings, or that run code which may. */
 const CHANGING_COMMANDS: ReadonlySet<string> = new Set(['SET', 'RESET', 'DO', 'CALL']);

@@ -5,7 +5,8 @@ import {
   type Setting,
   settingStatement,
 } from './session-settings.js';
-import { beforeStatement, dropNextResult, type Wire, wireOf } from './session-wire.js';
+import { beforeStatement, type Wire, wireOf } from './client-internals.js';
+import { dropNextResult } from './drop-next-result.js';
 
 const COMMENT_OR_QUOTED =
   /--[^\n]*|\/\*.*?\*\/|\be'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$(?:[a-z_]\w*)?\$).*?\1/gis;

@@ -2,8 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Client, CustomTypesConfig } from 'pg';
 import { DONE, noop } from '../../core/utils/promises.js';
 import type { Done, DriverConnection, Sender, Statement } from '../../context/driver-connection.js';
-import { transactionStatus } from './client-internals.js';
-import { queryWithBegin } from './query-with-begin.js';
+import { queryWithBegin, setDefaultTypes, transactionStatus } from './client-internals.js';
 
 export type Callback = (error: unknown, result?: unknown) => void;
 
@@ -33,8 +32,6 @@ interface Submittable {
   destroy?(error: unknown): void;
   close?(callback: () => void): void;
   on?(event: string, listener: () => void): void;
-  cursor?: Submittable;
-  _result?: { _types?: unknown };
 }
 
 /** Older versions of pg write to the config, which its owner may use again. */
@@ -218,8 +215,7 @@ export function submitQuery(
 
   if (isSubmittable(config)) {
     if (given) config.callback ||= inCallersContext(given as Callback);
-    const result = (config.cursor ?? config)._result;
-    if (types && result) result._types ??= types;
+    if (types) setDefaultTypes(config, types);
     sender.submit(new PgStream(config));
     return config;
   }
