@@ -10,6 +10,7 @@ import { readOption, throwingFaults } from './config/read-settings.js';
 import { resolveAbandonedConfig } from './config/resolve-abandoned-config.js';
 import type { EngineConfig } from './config/resolved-config.interface.js';
 import { describeFault } from './config/setting.decorator.js';
+import { suggestOption } from './config/suggest-option.js';
 import {
   callback,
   type Count,
@@ -34,7 +35,7 @@ import type { InternalLease, PoolInternals } from './interfaces/pool-internals.i
 import type { LeaseHolder } from './interfaces/pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './interfaces/pooled-object-factory.interface.js';
 import type { SessionHooks } from './interfaces/session-hooks.interface.js';
-import { describeValue } from './utils/text.js';
+import { describeValue, quote } from './utils/text.js';
 
 export const DEFAULT_POOL_NAME = 'default';
 export const DEFAULT_CLOSE_TIMEOUT_MILLIS = 10_000;
@@ -61,7 +62,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     factory: Omit<KeyedPooledObjectFactory<T>, 'defaults'>,
     config: unknown,
     abandoned: unknown,
-    { name = DEFAULT_POOL_NAME, defaults, budget }: PoolContext<unknown> = {},
+    { name = DEFAULT_POOL_NAME, defaults, budget, ...unknown }: PoolContext<unknown> = {},
   ) {
     const inherited = mergeChanges(undefined, defaults?.config);
     this.resolveConfig = (own, faults) => resolveConfig({ factory, inherited, own }, faults);
@@ -86,6 +87,10 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     // Logging or serialising a pool must not print its factory, which holds credentials.
     Object.defineProperty(this, 'engine', { enumerable: false });
     this.warnOfUselessSettings({ config, abandoned });
+    for (const typed of Object.keys(unknown)) {
+      const advice = suggestOption(typed, ['name', 'defaults', 'budget']);
+      this.engine.warn('SETTING_IGNORED', `${quote(typed)} is not an option. ${advice}`);
+    }
   }
 
   /** @internal */

@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import { GenericObjectPool } from 'nestjs-pool/core';
 import { advance, settle, useFakeClock } from './support/clock.js';
 import { heard, keyedPool, plainPool, thrownBy, times, watch } from './support/fakes.js';
 
@@ -167,5 +168,28 @@ describe('revoke()', () => {
       [expect.stringContaining('"first"')],
     ]);
     await expect(pool.revoke('first')).rejects.toMatchObject({ code: 'POOL_CONFIG_INVALID' });
+  });
+});
+
+describe("a pool's place in an app", () => {
+  it('warns of a misspelt budget, and says where a misplaced one belongs', () => {
+    const log: string[] = [];
+    const factory = { create: () => ({}) };
+    const logWriter = { write: (text) => log.push(text) };
+    new GenericObjectPool(factory, {}, { logWriter }, { budgt: {} } as never);
+    expect(log).toEqual([
+      expect.stringContaining('"budgt" is not an option. Did you mean budget?'),
+    ]);
+    const error = thrownBy(() => new GenericObjectPool(factory, { budget: {} } as never));
+    expect(error.message).toContain('It belongs beside');
+  });
+
+  it('asks its budget for no more than its borrowers lacked', async () => {
+    let seen;
+    const member = { usageChanged: () => seen.setPermits(seen.usage().desired) };
+    const budget = { join: (pool) => ((seen = pool), member) } as never;
+    const pool = new GenericObjectPool({ create: () => ({}) }, {}, undefined, { budget });
+    await pool.use(settle);
+    expect(seen.usage()).toMatchObject({ size: 1, demand: 0, desired: 1 });
   });
 });

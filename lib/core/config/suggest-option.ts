@@ -11,6 +11,8 @@ const HOMES = [
   [GenericKeyedObjectPoolConfig, 'the config of a pool with keyed: true'],
 ] as const;
 
+const BESIDE_CONFIG = ['config', 'abandoned', 'budget', 'keyed', 'failFast'];
+
 function homeOf(option: string): string | undefined {
   const folded = foldName(option);
   return HOMES.find(([{ prototype }]) =>
@@ -59,6 +61,8 @@ export function suggestOption(typed: string, names: string[], value?: unknown): 
   const equivalent = equivalentOf(typed);
   const advice = equivalent && translate(equivalent, value, names);
   if (advice) return advice;
+  if (BESIDE_CONFIG.includes(typed) && !names.includes('factory'))
+    return "It belongs beside the pool's other settings, not inside them";
   const home = homeOf(typed);
   return home ? `It belongs in ${home}` : `Did you mean ${nearestName(typed, names)}?`;
 }

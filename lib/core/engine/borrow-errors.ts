@@ -82,6 +82,8 @@ export class BorrowErrors<T extends object> {
     if (!reachable) {
       return `the budget ${quote(name)} could not be reached for a permit${error ? `: ${quote(error)}` : ''}`;
     }
+    if (total < maxTotal)
+      return `the budget ${quote(name)} had not yet granted a permit, with ${total} of ${maxTotal} in use`;
     const holders = members.map(({ id, held }) => `${quote(id)} holds ${held}`).join(', ');
     return `the fleet is full, with ${total} of the ${maxTotal} permits of ${quote(name)} in use: ${holders}`;
   }

@@ -23,6 +23,7 @@ export class BudgetShare<T extends object> {
   private readonly member: BudgetMember;
   private permits = 0;
   private askedAt = -Infinity;
+  private askedFor = 0;
   /** The size that a caller who is adding objects waits to reach. */
   private readonly wishes: number[] = [];
 
@@ -53,6 +54,7 @@ export class BudgetShare<T extends object> {
 
   ask(): void {
     this.askedAt = performance.now();
+    this.askedFor = this.pool.slots.size + 1;
     this.usageChanged();
   }
 
@@ -90,7 +92,7 @@ export class BudgetShare<T extends object> {
       );
     }
     // A borrower that may not queue, or that took another key's slot, leaves no waiter to count.
-    const lacked = now - this.askedAt < MEMORY_MILLIS ? size + 1 : 0;
+    const lacked = now - this.askedAt < MEMORY_MILLIS ? this.askedFor : 0;
     if (now - counters.refusedAt < MEMORY_MILLIS && idle.size === 0)
       demand = Math.max(demand, lacked);
     let floor = counters.numActive;

@@ -229,7 +229,7 @@ export class Supplier<T extends object> {
 
   private cancel(slot: Slot<T>): void {
     if (slot.state !== 'creating') return;
-    const error = new Error('create() seemed to hang, and was given up for a newer attempt');
+    const error = new Error('create() got no answer, and was given up for a newer attempt');
     this.lifecycle.cancelCreate(slot, error);
   }
 }

@@ -177,12 +177,14 @@ export class RedisBudgetMember implements BudgetMember {
   }
 
   private failed(error: Error): void {
-    const isFirst = !this.failure;
+    // A login that is refused when Redis comes back is another problem than the outage.
+    const isNews =
+      !this.failure || (REFUSAL.test(error.message) && !REFUSAL.test(this.failure.message));
     this.failure = error;
     this.permits.suspend();
-    if (!isFirst) return;
+    if (!isNews) return;
     this.pool.warn(
-      `The budget ${quote(this.settings.name)} cannot reach Redis: ${describeError(error)}. No object is made until it can.`,
+      `The budget ${quote(this.settings.name)} cannot reach Redis: ${describeError(error)}. The pool will not grow until it can.`,
     );
   }
 
