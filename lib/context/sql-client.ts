@@ -2,7 +2,7 @@ import { PoolError } from '../core/index.js';
 import type { Control, Sender, Statement } from './driver-connection.js';
 import { admit, disown, own, noteRollback, transactionOn } from './owned-transaction.js';
 import { currentScope, partyIn, type Scope } from './scope.js';
-import { assertSameSession } from './session.js';
+import { assertNoOtherSession, assertSameSession } from './session.js';
 import type { SharedConnection } from './shared-connection.js';
 import { ENDED_EARLY, OVERLAPPED, transactionError } from './transaction-errors.js';
 import { type Origin, Transaction } from './transaction.js';
@@ -64,6 +64,9 @@ export class SqlClient implements Sender {
     const { text } = statement;
     const controls = text === undefined ? undefined : this.connection.driver.parse(text);
     try {
+      // Whoever ends a transaction is cleaning up, in whichever context that happens to be.
+      if (!controls?.every(({ kind }) => kind === 'commit' || kind === 'rollback'))
+        this.assertSuits(scope);
       const transaction = this.transactionIn(scope);
       if (transaction?.state === 'committing')
         return transaction.whenClosed(() => this.submit(statement, scope));
@@ -87,6 +90,11 @@ export class SqlClient implements Sender {
   assertUsable(transaction: Transaction | undefined): void {
     if (transaction) transaction.assertUsable();
     else this.connection.assertOpen();
+  }
+
+  /** Throws if a statement would not run as the code that sends it means it to. */
+  protected assertSuits(_scope: Scope): void {
+    assertNoOtherSession(this.connection.holding);
   }
 
   protected partyIn(scope: Scope): Party {

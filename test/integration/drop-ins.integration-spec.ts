@@ -108,6 +108,20 @@ for (const driver of [postgres, mysql]) {
       expect(pool.stats().numWaiters).toBe(0);
     });
 
+    it('refuses, inside a transaction, a client that was checked out before it', async () => {
+      const { orm, transact } = await start({ config: { maxTotal: 2 } });
+      const client = await orm.connect();
+      await client.query('BEGIN');
+      await server.insert(client, 1);
+      await expect(transact(() => server.insert(client, 2))).rejects.toMatchObject({
+        code: 'TRANSACTION_ABORTED',
+        message: expect.stringContaining('obtained outside it'),
+      });
+      await client.query('COMMIT');
+      client.release();
+      expect(await server.ids()).toEqual([1]);
+    });
+
     it('asks its options in the context of each borrower', async () => {
       const pool = server.keyedPool(() => url);
       const option = () => tenant.getStore();
@@ -443,6 +457,19 @@ describeWithServer('MYSQL_URL', 'createMysqlPool', (url) => {
     };
     await expect(transact(work)).rejects.toThrow('would commit it halfway');
     expect(await server.ids()).toEqual([]);
+  });
+
+  it('survives a stream that a failing transaction opened and never listened to', async () => {
+    const { transact, run } = await start();
+    let rows;
+    const work = async (db) => {
+      await server.insert(db, 1);
+      rows = db.connection.query(MANY).stream();
+      throw failure;
+    };
+    await expect(transact(work)).rejects.toBe(failure);
+    expect([rows.destroyed, rows.listenerCount('error') > 0]).toEqual([true, true]);
+    expect(await run(server.ids)).toEqual([]);
   });
 
   it('does not let a stream that nobody reads hold up a rollback', async () => {

@@ -34,6 +34,16 @@ for (const route of ROUTES) {
       assert.deepEqual(await pool.use(who), NOBODY);
     });
 
+    behaviour("is not used by another tenant's code that was handed the client", async (test) => {
+      const client = await tenants.as('a', () => createPgPool(start(test, route).pool).connect());
+      await assert.rejects(
+        tenants.as('g', () => who(client)),
+        { code: 'SESSION_MISMATCH' },
+      );
+      assert.deepEqual(await tenants.as('a', () => who(client)), A);
+      client.release();
+    });
+
     behaviour('is that of the borrower that waited, not of the one that returned', async (test) => {
       const { pool, asA } = start(test, route);
       const lease = await tenants.as('g', () => pool.borrow());

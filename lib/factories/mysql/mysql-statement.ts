@@ -19,7 +19,8 @@ export class MysqlStatement implements Statement {
   readonly text: string | undefined;
   readonly mayStream: boolean;
   readonly carriesBegin = false;
-  isStream = false;
+  /** The row stream that its caller has asked for. */
+  private rows: EventEmitter | undefined = undefined;
 
   constructor(private readonly command: Command) {
     const { stream } = command;
@@ -34,7 +35,11 @@ export class MysqlStatement implements Statement {
     }
     const emit = command.emit.bind(command);
     command.emit = (...args) => context.runInAsyncScope(emit, command, ...args);
-    command.stream &&= (options) => ((this.isStream = true), stream!.call(command, options));
+    command.stream &&= (options) => (this.rows = stream!.call(command, options));
+  }
+
+  get isStream(): boolean {
+    return this.rows !== undefined;
   }
 
   /** In a transaction each waits for the last, since after a deadlock it would be committed alone. */
@@ -89,6 +94,7 @@ export class MysqlStatement implements Statement {
 
   /** The rest of its rows are read and dropped. */
   abort(driver: MysqlConnection, error: unknown): void {
+    this.rows?.on('error', noop);
     const listeners = this.command.listeners('error');
     for (const listener of listeners) listener(error);
     this.command.on('error', noop);
@@ -102,6 +108,8 @@ export class MysqlStatement implements Statement {
 
   private fail(error: unknown): void {
     const { command } = this;
+    // Whoever abandoned a stream may not be listening to it.
+    this.rows?.on('error', noop);
     const onResult = callbackOf(command);
     if (onResult) onResult(error);
     else if (command.listenerCount('error') > 0) command.emit('error', error);

@@ -4,8 +4,14 @@ import type { Statement } from '../../context/driver-connection.js';
 import type { Holding } from '../../context/holding.js';
 import type { Scope } from '../../context/scope.js';
 import { SqlClient } from '../../context/sql-client.js';
+import { transactionError } from '../../context/transaction-errors.js';
 import type { Transaction } from '../../context/transaction.js';
 import { describePlace, type Party } from '../../context/wait-line.js';
+
+const CLIENT_FROM_OUTSIDE =
+  'refuses this statement, because its client or entity manager was obtained outside it and has ' +
+  "another connection. Use the ORM's ordinary entry point, or put @Transactional() on the method " +
+  'that obtained it';
 
 /** A drop-in pool's use of a connection, from `connect()` to `release()`. */
 export class Checkout extends SqlClient {
@@ -53,6 +59,17 @@ export class Checkout extends SqlClient {
     if (!this.isReleased) return;
     const message = `${describePlace(this.holding)}: this client has been released to the pool.`;
     throw new PoolError('LEASE_ENDED', this.holding.pool.name, message);
+  }
+
+  /** On another connection than its context's transaction, a statement would escape that one's outcome. */
+  protected override assertSuits(scope: Scope): void {
+    super.assertSuits(scope);
+    const { pool, key } = this.holding;
+    const around = scope.transactions?.findLast(
+      ({ place }) => place?.pool === pool && place.key === key,
+    )?.current;
+    if (around?.origin === 'function' && around.connection !== this.connection && !this.isReleased)
+      throw transactionError(around, CLIENT_FROM_OUTSIDE);
   }
 
   protected override get isGone(): boolean {
