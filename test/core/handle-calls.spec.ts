@@ -279,3 +279,15 @@ describe("a factory's retireOn", () => {
     expect(made[0]!.isDestroyed).toBe(true);
   });
 });
+
+it("tells a holder's listeners that its object has closed, even one that uses its dead handle", async () => {
+  const { pool, made } = poolOf({});
+  const client = (await pool.borrow()).value;
+  const heard: string[] = [];
+  client
+    .on('close', () => (heard.push('close'), client.escape()))
+    .on('data', () => heard.push('data'));
+  await pool.revoke(pool.holders()[0].id);
+  for (const event of ['data', 'close']) made[0]!.emit(event);
+  expect(heard).toEqual(['close']);
+});

@@ -61,6 +61,12 @@ describe.each<any>([
     expect(warn.mock.calls).toEqual([[expect.stringContaining('connects to this machine')]]);
   });
 
+  it('reads a time with its unit, which the driver would drop', () => {
+    const [name] = format.durations;
+    expect(toDriverConfig({ host, [name]: '5s' }, format)).toEqual({ host, [name]: 5000 });
+    expect(() => toDriverConfig({ host, [name]: 'soon' }, format)).toThrow('not a duration');
+  });
+
   it('takes either a URL or its parts, whichever is set', () => {
     const unset = { host: undefined, database: undefined, password: '' };
     expect(toDriverConfig({ [urlOption]: url, ...unset }, format)).toEqual({ [urlOption]: url });

@@ -264,6 +264,15 @@ describeWithServer('REDIS_URL', 'a Redis pool', (url) => {
       await until(() => expect(proxy.open).toBe(0));
     });
 
+    it('rejects a MULTI that is built after the connection died, without throwing', async () => {
+      const pool = poolOf();
+      pool.setAbandonedConfig({ useUsageTracking: true });
+      const { value: redis, signal } = await pool.borrow();
+      await other.client('KILL', 'ID', await idOf(redis));
+      await until(() => expect(signal.aborted).toBe(true));
+      await expect(redis.multi().ping().exec()).rejects.toThrow();
+    });
+
     it('fails a command on an ended lease as ioredis would, without throwing', async () => {
       const pool = poolOf();
       pool.setAbandonedConfig({ useUsageTracking: true });

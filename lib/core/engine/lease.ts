@@ -196,7 +196,7 @@ export class PoolLease<T extends object> implements InternalLease<T> {
     this.ending = ending;
     if (this.extras) this.extras.listeners = undefined;
     // An object that may still carry something of this holder's must not reach the next.
-    if (this.#handle?.end() === false) this.#owner.retire(this.#slot, 'object');
+    if (this.#handle?.end(reason !== undefined) === false) this.#owner.retire(this.#slot, 'object');
     return this.#owner.takeBack(this.#slot, reason, closing);
   }
 

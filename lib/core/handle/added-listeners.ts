@@ -10,6 +10,8 @@ interface Registration {
 
 type TargetOptions = boolean | { once?: boolean; capture?: boolean } | undefined;
 
+const LAST_EVENTS: unknown[] = ['error', 'end', 'close', 'exit'];
+
 function firesOnce(adder: PropertyKey, options: unknown): boolean {
   if (adder === 'addEventListener') return !!(options as { once?: boolean } | undefined)?.once;
   return adder === 'once' || adder === 'prependOnceListener';
@@ -23,6 +25,7 @@ function captures(options: unknown): boolean {
 /** The listeners that one holder has put on an object, and the way to take them off again. */
 export class AddedListeners {
   private added: Registration[] = [];
+  private hasEnded = false;
 
   constructor(private readonly object: object) {}
 
@@ -36,7 +39,7 @@ export class AddedListeners {
     const registration = { adder, listener, args };
     if (typeof listener === 'function') {
       const onFire = firesOnce(adder, args[2]) ? () => this.forget(registration) : undefined;
-      args[1] = inCurrentContext(listener as Method, onFire);
+      args[1] = inCurrentContext(listener as Method, onFire, () => this.hasEnded);
     }
     const result = Reflect.apply(method, this.object, args);
     this.added.push(registration);
@@ -65,6 +68,14 @@ export class AddedListeners {
     }
   }
 
+  /** The holder of an object that is being destroyed may be waiting to hear of just that. */
+  keepOnlyLastEvents(): void {
+    this.hasEnded = true;
+    for (const event of new Set(this.added.map(({ args }) => args[0]))) {
+      if (!LAST_EVENTS.includes(event)) this.removeAll(event);
+    }
+  }
+
   private find([event, given, options]: unknown[], isTarget: boolean): Registration | undefined {
     return this.added.findLast(
       ({ listener, args }) =>
@@ -80,11 +91,22 @@ export class AddedListeners {
   }
 }
 
-function inCurrentContext(listener: Method, onFire: (() => void) | undefined): Method {
+function inCurrentContext(
+  listener: Method,
+  onFire: (() => void) | undefined,
+  hasEnded: () => boolean,
+): Method {
   const context = new AsyncResource('nestjs-pool');
   function wrapper(this: unknown, ...args: unknown[]) {
     onFire?.();
-    return context.runInAsyncScope(listener, this, ...args);
+    try {
+      return context.runInAsyncScope(listener, this, ...args);
+    } catch (error) {
+      // It is bound to fail if it uses its dead handle, and nothing would catch that.
+      if (hasEnded() && (error as { code?: unknown } | undefined)?.code === 'LEASE_ENDED')
+        return undefined;
+      throw error;
+    }
   }
   // Node's emitters show and match a wrapper by this property.
   wrapper.listener = listener;

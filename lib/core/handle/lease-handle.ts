@@ -62,11 +62,12 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   }
 
   /** Called once, as the lease ends. Returns `false` if the object must not be lent again. */
-  end(): boolean {
+  end(isDestroyed: boolean): boolean {
     this.callbacks?.failIfRevoked(this.lease);
     try {
       const isRestored = this.assignments?.undo() ?? true;
-      this.listeners?.removeAll();
+      if (isDestroyed) this.listeners?.keepOnlyLastEvents();
+      else this.listeners?.removeAll();
       return isRestored && !this.isInMidCall();
     } catch {
       return false;
@@ -241,8 +242,14 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     if (name === 'then' || !(name in this.object) || name === Symbol.toStringTag) return undefined;
     const value: unknown = findProperty(this.object, name)?.value;
     if (typeof value !== 'function') return this.lease.assertOpen();
+    if (this.buildsOnDeadObject(name)) return value.bind(this.object);
     const facts = this.factsOf(name, value as Method);
     return (...args: unknown[]) => this.callAfterEnd(facts, args);
+  }
+
+  /** Nobody else will get a revoked object, and what is built on it fails as it would without a pool. */
+  private buildsOnDeadObject(name: PropertyKey): boolean {
+    return !!this.hooks.builderMethods?.includes(name as keyof T) && this.lease.signal.aborted;
   }
 
   private callAfterEnd(facts: MethodFacts, args: unknown[]): unknown {

@@ -74,6 +74,8 @@ export interface PooledObjectHooks<T extends object> {
   callbackMethods?: MethodList<T>;
   /** Marks database connections, whose metrics get OpenTelemetry's `db.client.connection` names. */
   database?: boolean;
+  /** @internal The methods that send nothing, and return what will. They work on a dead object. */
+  builderMethods?: readonly (keyof T)[];
   /** @internal */
   session?: SessionHooks<T>;
   /** @internal What transactions and drop-ins need of a SQL driver. */

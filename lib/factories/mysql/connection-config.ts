@@ -25,6 +25,7 @@ export const MYSQL_FORMAT: ConfigFormat = {
     'rowsAsArray',
     'supportBigNumbers',
   ],
+  durations: ['connectTimeout', 'keepAliveInitialDelay'],
   // As in mysql2, but a default host beside a URL must not lead to another server.
   overrides: (name, value) => Boolean(value) && name !== 'host' && name !== 'port',
 };

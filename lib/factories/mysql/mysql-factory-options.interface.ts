@@ -2,7 +2,8 @@ import type { ConnectionOptions } from 'mysql2/promise';
 import type { SqlFactoryOptions } from '../sql/sql-factory-options.interface.js';
 
 /** mysql2's connection settings. */
-export interface MysqlConfig extends Omit<ConnectionOptions, 'password'> {
+export interface MysqlConfig extends Omit<ConnectionOptions, 'password' | 'port'> {
+  port?: number | string;
   /** A function is called for each new connection, so the password can change. */
   password?: string | (() => string | Promise<string>);
 }

@@ -15,6 +15,14 @@ export const POSTGRES_FORMAT: ConfigFormat = {
   defaulted: ['database'],
   variables: ['PGHOST', 'PGPORT', 'PGUSER', 'PGDATABASE'],
   flags: ['ssl', 'keepAlive', 'binary', 'pipeline', 'enableChannelBinding'],
+  durations: [
+    'statement_timeout',
+    'query_timeout',
+    'lock_timeout',
+    'idle_in_transaction_session_timeout',
+    'connectionTimeoutMillis',
+    'keepAliveInitialDelayMillis',
+  ],
   overrides: (name) => name === 'ssl',
 };
 

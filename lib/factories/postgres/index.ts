@@ -4,7 +4,7 @@ export { postgresFactory } from './postgres.factory.js';
 export { transaction } from './transaction.js';
 export type { DropInOptions, SqlPool } from '../sql/drop-in-options.js';
 export { createPgDriver, createPgPool, type PgPoolOptions } from './create-pg-pool.js';
-export type { PostgresFactoryOptions } from './postgres.factory.js';
+export type { PostgresConfig, PostgresFactoryOptions } from './postgres.factory.js';
 export type { SessionSettings } from './session-settings.js';
 export type { SessionOptions } from './with-sessions.js';
 export { createSequelizeHooks } from './sequelize-hooks.js';

@@ -14,6 +14,11 @@ import { postgresDialect } from './postgres.dialect.js';
 import { resetClient } from './reset-client.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
 
+/** pg's client settings. The port may come straight from the environment. */
+export interface PostgresConfig extends Omit<ClientConfig, 'port'> {
+  port?: number | string;
+}
+
 export interface PostgresFactoryOptions extends SqlFactoryOptions, SessionOptions {}
 
 /**
@@ -23,16 +28,16 @@ export interface PostgresFactoryOptions extends SqlFactoryOptions, SessionOption
  * @param config pg's client settings, or a connection string.
  */
 export function postgresFactory(
-  config: ClientConfig | string,
+  config: PostgresConfig | string,
   options?: PostgresFactoryOptions,
 ): PooledObjectFactory<Client>;
 /** Pools pg clients by key, such as one database for each tenant. */
 export function postgresFactory(
-  configByKey: ConfigByKey<ClientConfig>,
+  configByKey: ConfigByKey<PostgresConfig>,
   options?: PostgresFactoryOptions,
 ): KeyedPooledObjectFactory<Client>;
 export function postgresFactory(
-  source: ClientConfig | string | ConfigByKey<ClientConfig>,
+  source: PostgresConfig | string | ConfigByKey<PostgresConfig>,
   options?: PostgresFactoryOptions,
 ): PooledObjectFactory<Client> | KeyedPooledObjectFactory<Client> {
   pgDriver.checkVersion();
@@ -46,18 +51,21 @@ export function postgresFactory(
     options,
     { session: callback, sessionScope: string },
   );
-  const factory = sqlFactory<ClientConfig, Client>(source, {
-    format: POSTGRES_FORMAT,
-    dialect: postgresDialect,
-    connect: openClient,
-    destroy: closeClient,
-    validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
-    passivate: (client) => resetClient(client, resetQuery),
-    lastActiveAt: (client) => healthOf(client).lastActiveAt,
-    closeMethods: ['end'],
-    promiseMethods: answersOnce,
-    callbackMethods: answersOnce,
-  });
+  const factory = sqlFactory<ClientConfig, Client>(
+    source as ClientConfig | string | ConfigByKey<ClientConfig>,
+    {
+      format: POSTGRES_FORMAT,
+      dialect: postgresDialect,
+      connect: openClient,
+      destroy: closeClient,
+      validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
+      passivate: (client) => resetClient(client, resetQuery),
+      lastActiveAt: (client) => healthOf(client).lastActiveAt,
+      closeMethods: ['end'],
+      promiseMethods: answersOnce,
+      callbackMethods: answersOnce,
+    },
+  );
   return withSessions(factory, { session, sessionScope });
 }
 

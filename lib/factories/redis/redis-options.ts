@@ -9,7 +9,9 @@ import {
 } from '../../core/config/value-types.js';
 
 /** The options of ioredis, but the password may be a function. */
-export interface RedisConnectionOptions extends Omit<RedisOptions, 'password'> {
+export interface RedisConnectionOptions extends Omit<RedisOptions, 'password' | 'port' | 'db'> {
+  port?: number | string;
+  db?: number | string;
   /** A function is called for each new connection, as a token that expires needs. */
   password?: string | (() => string | Promise<string>);
 }

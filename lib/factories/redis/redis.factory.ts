@@ -54,6 +54,7 @@ export function redisFactory(
     database: true,
     defaults: DEFAULTS,
     closeMethods: ['quit', 'disconnect', 'end'],
+    builderMethods: ['multi', 'pipeline'],
     promiseMethods: (name: PropertyKey, [first]: readonly unknown[]) =>
       name === 'multi'
         ? (first as { pipeline?: boolean } | undefined)?.pipeline === false

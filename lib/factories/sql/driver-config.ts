@@ -1,4 +1,4 @@
-import { count, flag, isUnset, record } from '../../core/config/value-types.js';
+import { count, flag, isUnset, millis, record } from '../../core/config/value-types.js';
 import { settingsInUrl } from './connection-url.js';
 
 type Settings = Record<string, unknown>;
@@ -18,6 +18,8 @@ export interface ConfigFormat {
   variables: readonly string[];
   /** The booleans, for which the driver would take the text `'false'` as true. */
   flags: readonly string[];
+  /** The times in milliseconds, of which the driver would read `'5s'` as 5. */
+  durations: readonly string[];
   /** Those that may override the URL's own. Any other must agree with it. */
   overrides(this: void, name: string, value: unknown): boolean;
 }
@@ -35,6 +37,7 @@ const OTHER_NAMES = {
 const URL_NAMES = ['url', 'uri', 'connectionString', 'connectionUri', 'clientUrl'];
 const NAMES = ['host', 'socketPath', 'user', 'database'];
 const PORT = count(0);
+const DURATION = millis(0);
 
 /**
  * Checks what the drivers would misread. Both take missing settings to mean the local default
@@ -99,6 +102,8 @@ function readValues(given: Settings, format: ConfigFormat, refuse: (what: string
       settings.password = isValid
         ? value
         : refuse('a password that is neither text nor a function');
+    } else if (format.durations.includes(name) && typeof value === 'string') {
+      settings[name] = DURATION.parse(value) ?? refuse(`a ${name} that is not a duration`);
     } else if (NAMES.includes(name)) {
       settings[name] =
         typeof value === 'string' ? unquote(value) : refuse(`a ${name} that is not text`);

@@ -15,5 +15,6 @@ export function readSqlOptions<Options extends object>(
   const lines = faults.map((fault) =>
     fault.replace(/^(".*") is not an option/, 'It has no option $1'),
   );
-  throw new TypeError([`${factoryName} has invalid options:`, ...lines].join('\n - '));
+  const list = [`${factoryName} has invalid options:`, ...lines].join('\n - ');
+  throw new TypeError(`${list}\nThe driver's own settings go in the first argument.`);
 }
