@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import net from 'node:net';
-import { Readable } from 'node:stream';
+import { PassThrough, Readable } from 'node:stream';
 import { beforeEach, describe, expect, it } from '@jest/globals';
 import { Controller, Get, Injectable, Res, Sse, StreamableFile } from '@nestjs/common';
 import { InjectPooled, Pooled, UsePooled } from 'nestjs-pool';
@@ -47,6 +47,15 @@ class Routes {
   @UsePooled('db')
   async file() {
     return new StreamableFile(Readable.from(chunks(this.db)));
+  }
+
+  @Get('open-file')
+  @UsePooled('db')
+  async openFile() {
+    const stream = new PassThrough();
+    stream.write('begun');
+    // As Nest 10 does by default, once the headers are out.
+    return new StreamableFile(stream).setErrorHandler((_error, response) => response.end());
   }
 
   @Get('generator')
@@ -162,6 +171,18 @@ describe.each(ADAPTERS)('a lease behind a stream on %s', (adapter) => {
       expect(cleanUpUsed).toEqual([1]);
     });
 
+    it.each(['its object dies', 'the app closes'])(
+      'does not let the download pass for complete when %s',
+      async (cause) => {
+        const request = await begin();
+        if (cause === 'its object dies') app.factory.made[0].die();
+        else void app.close();
+        await stats({ numActive: 0 });
+        gate.open();
+        expect(await request.done).toMatchObject({ text: 'first 1;', complete: false });
+      },
+    );
+
     it('ends once when the source fails', async () => {
       const request = await begin();
       sourceFailure = new Error('disk');
@@ -183,6 +204,13 @@ describe.each(ADAPTERS)('a lease behind a stream on %s', (adapter) => {
       expect(app.db.stats()).toMatchObject({ numActive: 0, destroyedCount: 1 });
     },
   );
+
+  it('does not let a download pass for complete when its stream stops at once', async () => {
+    const request = app.open('/open-file');
+    await until(() => expect(request.reply.text).toBe('begun'));
+    app.factory.made[0].die();
+    expect(await request.done).toMatchObject({ status: 200, complete: false });
+  });
 
   it('ends with the request if the handler leaves a stream unread', async () => {
     expect((await app.get('/unread')).status).toBe(200);

@@ -1,4 +1,5 @@
 import { AsyncResource } from 'node:async_hooks';
+import type { ServerResponse } from 'node:http';
 import { finished, type Readable } from 'node:stream';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
 import { noop } from '../../core/utils/promises.js';
@@ -12,28 +13,42 @@ function endWith(call: PooledCall, stream: Readable | ReadableStream): void {
   });
 }
 
-/** `pipe()` leaves its source open when the reader goes away, and with it the lease. */
-function closeWithReaders(stream: Readable): void {
+/**
+ * `pipe()` leaves its source open when the reader goes away, and with it the lease. Returns the
+ * readers that are still open.
+ */
+function closeWithReaders(stream: Readable): Set<object> {
   const pipe = stream.pipe.bind(stream);
-  let readers = 0;
-  const onReaderClosed = () => --readers === 0 && stream.destroy();
+  const readers = new Set<object>();
   stream.pipe = (reader, options) => {
-    readers++;
-    if ((reader as { destroyed?: boolean }).destroyed) process.nextTick(onReaderClosed);
-    else reader.once('close', onReaderClosed);
+    readers.add(reader);
+    const onClosed = () => readers.delete(reader) && readers.size === 0 && stream.destroy();
+    if ((reader as { destroyed?: boolean }).destroyed) process.nextTick(onClosed);
+    else reader.once('close', onClosed);
     return pipe(reader, options);
   };
+  return readers;
+}
+
+/** Nest 10 ends a response in good order when its stream fails, and a part then looks like the whole. */
+function cutDownloads(readers: Set<object>, error: Error): void {
+  for (const response of readers as Set<Partial<ServerResponse>>) {
+    if (response.headersSent && !response.writableEnded) response.destroy?.(error);
+  }
 }
 
 /** Holds until the stream has closed. It reads in the call's scope. */
 export function followStream(call: PooledCall, stream: Readable): void {
   if (stream._read) stream._read = AsyncResource.bind(stream._read.bind(stream));
   watchChunks(stream, () => call.touch());
-  closeWithReaders(stream);
+  const readers = closeWithReaders(stream);
   endWith(call, stream);
   holdUntilRead(call, stream, {
     isUnread: () => stream.readableFlowing === null && !stream.readableDidRead,
-    stop: (error) => stream.destroy(error as Error | undefined),
+    stop(error) {
+      stream.destroy(error as Error | undefined);
+      if (error) cutDownloads(readers, error as Error);
+    },
   });
 }
 
