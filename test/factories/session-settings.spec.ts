@@ -34,7 +34,9 @@ describe('session settings', () => {
 
   it('need a function and a known scope', () => {
     const make = (options) => () => postgresFactory(URL, options);
-    expect(make({ session: { role: 'r' } })).toThrow(/"session" option .* function/);
+    expect(make({ session: { role: 'r' } })).toThrow(
+      /session is an object, but must be a function/,
+    );
     expect(make({ session() {}, sessionScope: 'local' })).toThrow(/"connection" or "transaction"/);
     expect(make({ session() {}, sessionScope: ' Transaction ' })).not.toThrow();
   });

@@ -30,7 +30,7 @@ export interface Command extends EventEmitter {
   onResult?: Callback;
   _queryOptions?: Record<string, unknown>;
   namedPlaceholders?: unknown;
-  stream?(options?: object): Readable;
+  stream?: (options?: object) => Readable;
 }
 
 /** The connection inside mysql2's promise wrapper. */

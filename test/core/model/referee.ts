@@ -257,7 +257,9 @@ export class Referee {
     if (servable <= coming) return false;
     const resting = ledger.resting();
     if (resting.some(isOwn)) return true;
-    if (this.mayBackOff(key)) return false;
+    // Its one attempt may be the one that waits for another key's object to go.
+    if (this.mayBackOff(key) || (makingWay > 0 && this.config.createBackoffMillis > 0))
+      return false;
     const slots = ledger.slots();
     if (count(slots, (other) => other === key) + makingWay >= this.capOf(key)) return false;
     return slots.length < this.maxTotal || (slots.length === this.maxTotal && resting.length > 0);

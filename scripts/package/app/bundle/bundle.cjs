@@ -1,6 +1,6 @@
 // Usage: node bundle.cjs <webpack | esbuild> <folder>. Everything goes into the bundles, minified.
 const { copyFileSync } = require('node:fs');
-const { join } = require('node:path');
+const path = require('node:path');
 
 const [bundler, folder] = process.argv.slice(2);
 const ENTRIES = { main: './dist-bundle/bundle/main.js', factories: './try-factories.cjs' };
@@ -45,5 +45,5 @@ const BUNDLERS = {
   },
 };
 
-copyFileSync(join(__dirname, 'tasks.cjs'), join(folder, 'tasks.cjs'));
+copyFileSync(path.join(__dirname, 'tasks.cjs'), path.join(folder, 'tasks.cjs'));
 void BUNDLERS[bundler]();
