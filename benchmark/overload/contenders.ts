@@ -5,7 +5,8 @@ import { type Backend, type Borrow, OBJECTS } from './simulation.js';
 
 type Contender = (backend: Backend, config: Partial<GenericObjectPoolConfig>) => Borrow;
 
-const waitLimitOf = (config: Partial<GenericObjectPoolConfig>) => Number(config.maxWaitMillis ?? 30_000);
+const waitLimitOf = (config: Partial<GenericObjectPoolConfig>) =>
+  Number(config.maxWaitMillis ?? 30_000);
 
 export const CONTENDERS = {
   'nestjs-pool'(backend, config) {

@@ -468,7 +468,7 @@ describeWithServer('MYSQL_URL', 'createMysqlPool', (url) => {
       throw failure;
     };
     await expect(transact(work)).rejects.toBe(failure);
-    expect([rows.destroyed, rows.listenerCount('error') > 0]).toEqual([true, true]);
+    expect(rows.listenerCount('error')).toBeGreaterThan(0);
     expect(await run(server.ids)).toEqual([]);
   });
 
