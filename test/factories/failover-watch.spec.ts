@@ -25,15 +25,18 @@ describe('read-only errors', () => {
     expect(seconds).toEqual([0, 2, 6, 14, 30, 60, 90]);
   });
 
-  it('renew those of a pool that has had a primary every 2 seconds, however long it waits', () => {
+  it('renew those of a pool that has had a primary soon, and then every 2 seconds', () => {
     const first = connect();
     first.sawWritable();
     first.sawReadOnly();
-    for (let i = 0; i < 20; i++) {
-      jest.advanceTimersByTime(999);
+    const millis: number[] = [];
+    for (let now = 100; now <= 8000; now += 100) {
+      retired.length = 0;
+      jest.advanceTimersByTime(99);
       connect().sawReadOnly();
+      if (retired.includes('all')) millis.push(now);
     }
-    expect(retired).toHaveLength(11);
+    expect(millis).toEqual([100, 300, 700, 1500, 3100, 5100, 7100]);
   });
 
   it('are acted on at once if a connection could write since the last renewal', () => {

@@ -1,7 +1,8 @@
 import type { CreateContext } from '../../core/interfaces/pooled-object-factory.interface.js';
 
-const FIRST_PAUSE_MILLIS = 2000;
-const LONGEST_PAUSE_MILLIS = 30_000;
+/** A switchover's gap is often short, and writes fail for as long as the pause outlasts it. */
+const SWITCHOVER_PAUSES = { first: 100, longest: 2000 };
+const REPLICA_PAUSES = { first: 2000, longest: 30_000 };
 
 /** The last time that a key's connections were all retired for being read-only. */
 interface Renewal {
@@ -49,12 +50,13 @@ export class FailoverWatch {
     if (last && now < last.at + last.pauseMillis) return;
 
     const { wasWritable } = last ?? { wasWritable: this.wasWritable };
-    const longer = wasWritable ? 0 : Math.min(2 * (last?.pauseMillis ?? 0), LONGEST_PAUSE_MILLIS);
+    const { first, longest } = wasWritable ? SWITCHOVER_PAUSES : REPLICA_PAUSES;
+    const pauseMillis = Math.min(2 * (last?.pauseMillis ?? 0), longest) || first;
     renewals.delete(context.key);
-    renewals.set(context.key, { at: now, pauseMillis: longer || FIRST_PAUSE_MILLIS, wasWritable });
+    renewals.set(context.key, { at: now, pauseMillis, wasWritable });
     // Oldest first. Keys can come from requests, so they are not kept for ever.
     for (const [key, { at }] of renewals) {
-      if (now < at + 10 * LONGEST_PAUSE_MILLIS) break;
+      if (now < at + 10 * REPLICA_PAUSES.longest) break;
       renewals.delete(key);
     }
     context.retire('all');
