@@ -99,20 +99,20 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
   }
 
   get name(): string {
-    return this.engine.pool.name;
+    return this.engine.name;
   }
 
   /** A frozen copy of the settings in force, with durations in milliseconds. */
   get config(): Config {
-    const { pool, maintenance } = this.engine;
+    const { slots, maintenance } = this.engine;
     return Object.freeze({
-      ...pool.slots.config,
+      ...slots.config,
       timeBetweenEvictionRunsMillis: maintenance.periodMillis,
     }) as Config;
   }
 
   get paused(): boolean {
-    return this.engine.pool.isPaused;
+    return this.engine.isPaused;
   }
 
   /**
@@ -124,7 +124,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     changes: ConfigChanges<GenericObjectPoolConfig & GenericKeyedObjectPoolConfig>,
   ): void {
     const { engine } = this;
-    if (engine.isClosed) throw engine.pool.errors.closed();
+    if (engine.isClosed) throw engine.errors.closed();
     const before = this.config as EngineConfig;
     // The start-up size has had its day, and must not stand in the way of a smaller cap.
     const settled =
@@ -144,7 +144,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     const changed = Object.entries(this.config as object)
       .filter(([name, value]) => !isDeepStrictEqual(value, before[name as keyof EngineConfig]))
       .map(([name]) => name);
-    if (changed.length > 0) engine.pool.events.emit('reconfigure', { changed });
+    if (changed.length > 0) engine.events.emit('reconfigure', { changed });
   }
 
   /** Stops lending and making objects. Borrowers queue under their usual limits, and holders carry on. */
@@ -198,7 +198,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
   }
 
   on<Event extends keyof PoolEvents>(event: Event, listener: PoolListener<Event>): this {
-    const { events } = this.engine.pool;
+    const { events } = this.engine;
     if (!Object.hasOwn(events.listeners, event)) {
       const names = Object.keys(events.listeners).join(', ');
       throw new PoolConfigError(this.name, [
@@ -213,16 +213,16 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
   }
 
   off<Event extends keyof PoolEvents>(event: Event, listener: PoolListener<Event>): this {
-    this.engine.pool.events.off(event, listener);
+    this.engine.events.off(event, listener);
     return this;
   }
 
   /** @internal */
   protected lend(key: unknown, options: BorrowOptions | undefined): Promise<InternalLease<T>> {
     try {
-      const { pool, factory } = this.engine;
-      if (factory.session) return this.lendWithSession(factory.session, key, options);
-      const lease = pool.borrow(this.checkKey(key), options);
+      const { session } = this.engine.factory;
+      if (session) return this.lendWithSession(session, key, options);
+      const lease = this.engine.borrow(this.checkKey(key), options);
       return lease instanceof Promise ? lease : Promise.resolve(lease);
     } catch (error) {
       return Promise.reject(error);
@@ -261,7 +261,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     const lease = await this.engine.borrow(this.checkKey(key), options);
     try {
       const applying = session.apply(lease.object, wanted);
-      if (applying) await this.engine.pool.runner.hookLimit.race('session', applying);
+      if (applying) await this.engine.runner.hookLimit.race('session', applying).result;
       return lease;
     } catch (error) {
       void lease.invalidate();

@@ -56,7 +56,7 @@ export class GenericKeyedObjectPool<T extends object> extends BaseGenericObjectP
   clear(key: string | undefined, options?: ClearOptions): Promise<void>;
   async clear(key?: string | ClearOptions, options?: ClearOptions): Promise<void> {
     if (key && typeof key === 'object') return this.clear(undefined, key);
-    await this.engine.pool.lifecycle.clear(
+    await this.engine.lifecycle.clear(
       key === undefined ? key : this.checkKey(key),
       isOn(options?.lent),
     );
@@ -69,7 +69,7 @@ export class GenericKeyedObjectPool<T extends object> extends BaseGenericObjectP
 
   /** The keys that have objects, waiters or a `perKey` minimum. The pool forgets all others. */
   keys(): string[] {
-    return [...this.engine.pool.slots.partitions.keys()] as string[];
+    return [...this.engine.slots.partitions.keys()] as string[];
   }
 
   /** @internal */

@@ -49,7 +49,7 @@ export class GenericObjectPool<T extends object> extends BaseGenericObjectPool<
 
   /** Destroys the idle objects. */
   clear(options?: ClearOptions): Promise<void> {
-    return this.engine.pool.lifecycle.clear(undefined, isOn(options?.lent));
+    return this.engine.lifecycle.clear(undefined, isOn(options?.lent));
   }
 
   stats(): PoolStats {

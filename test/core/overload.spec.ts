@@ -2,7 +2,7 @@ import { describe, expect, it, jest } from '@jest/globals';
 import { Logger } from '@nestjs/common';
 import { GenericKeyedObjectPool } from 'nestjs-pool/core';
 import { getEventListeners } from 'node:events';
-import { Waiter } from '../../lib/core/engine/queue/wait-line.js';
+import { Waiter } from '../../lib/core/engine/wait-queue.js';
 import { Link } from '../../lib/core/utils/linked-list.js';
 import { logBackgroundErrors } from '../../lib/module/pool-log.js';
 import { advance, settle, useFakeClock, watchTimers } from './support/clock.js';

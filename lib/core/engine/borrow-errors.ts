@@ -1,8 +1,8 @@
 import { listHolders } from '../errors/describe-holders.js';
 import { PoolTimeoutError, type PoolTimeoutReason } from '../errors/pool-timeout.error.js';
 import { PoolError } from '../errors/pool.error.js';
-import type { BudgetStatus } from '../interfaces/pool-budget.interface.js';
 import { describeError, describePool, quote } from '../utils/text.js';
+import type { BorrowTerms } from './borrow-terms.js';
 import type { Partition, Slots } from './slots.js';
 
 const NAMED_IN_ERRORS = 3;
@@ -19,12 +19,13 @@ const REFUSALS = {
   POOL_OVERLOADED: 'is overloaded, and could not have served this borrow within targetWaitMillis',
 };
 
-export type Refusal = keyof typeof REFUSALS;
+export type Refusal = keyof typeof REFUSALS | 'POOL_TIMEOUT';
 
 interface Circumstances {
   readonly name: string;
   readonly isPaused: boolean;
-  readonly budget: { status(): BudgetStatus } | undefined;
+  readonly groups: { hasRoom(group: string | undefined): boolean };
+  readonly budget: { describeLack(): string | undefined } | undefined;
 }
 
 /** Says why a borrow failed, from the state of the pool at that moment. */
@@ -34,37 +35,29 @@ export class BorrowErrors<T extends object> {
     private readonly slots: Slots<T>,
   ) {}
 
-  /** `heldBack` is the waiter's group, if that is at its cap. */
-  timeout(partition: Partition<T>, startedAt: number, holder?: string, heldBack?: string) {
+  refusal(code: Refusal, partition: Partition<T>, terms: BorrowTerms, startedAt: number) {
     const { name } = this.pool;
-    const obstacle = this.obstacle(partition, heldBack);
-    const reason = obstacle ? 'exhausted' : this.timeoutReason(partition);
+    const obstacle = this.obstacle(partition, terms);
     const holders = this.longestHolders(partition);
     const cause = partition.lastFailure?.error;
-    const message =
-      `${describePool(name, partition.key)} timed out after ${since(startedAt)} ms: ` +
-      `${obstacle ?? TIMEOUT_REASONS[reason]} ${this.counts(partition)}.${listHolders(holders)}` +
-      describeCause(cause);
-    return new PoolTimeoutError(name, message, reason, holders, { cause, holder });
+    const options = { cause, holder: terms.holder };
+    const compose = (what: string, why: string | undefined) =>
+      `${describePool(name, partition.key)} ${what}${why ? `: ${why}` : ''} ` +
+      `${this.counts(partition)}.${listHolders(holders)}` +
+      (cause === undefined ? '' : ` Last factory error: ${describeError(cause)}.`);
+    if (code !== 'POOL_TIMEOUT')
+      return new PoolError(code, name, compose(REFUSALS[code], obstacle), options);
+    const reason = obstacle ? 'exhausted' : this.timeoutReason(partition);
+    const message = compose(`timed out ${after(startedAt)}`, obstacle ?? TIMEOUT_REASONS[reason]);
+    return new PoolTimeoutError(name, message, reason, holders, options);
   }
 
   createFailed(partition: Partition<T>, cause: unknown, startedAt: number, holder?: string) {
     const { name } = this.pool;
     const message =
-      `${describePool(name, partition.key)} could not make a working object after ` +
-      `${since(startedAt)} ms ${this.counts(partition)}: ${describeError(cause)}.`;
+      `${describePool(name, partition.key)} could not make a working object ` +
+      `${after(startedAt)} ${this.counts(partition)}: ${describeError(cause)}.`;
     return new PoolError('POOL_CREATE_FAILED', name, message, { cause, holder });
-  }
-
-  refusal(partition: Partition<T>, code: Refusal, holder?: string, heldBack?: string) {
-    const { name } = this.pool;
-    const obstacle = this.obstacle(partition, heldBack);
-    const cause = partition.lastFailure?.error;
-    const message =
-      `${describePool(name, partition.key)} ${REFUSALS[code]}${obstacle ? `: ${obstacle}` : ''} ` +
-      `${this.counts(partition)}.${listHolders(this.longestHolders(partition))}` +
-      describeCause(cause);
-    return new PoolError(code, name, message, { cause, holder });
   }
 
   closed(holder?: string): PoolError {
@@ -73,25 +66,18 @@ export class BorrowErrors<T extends object> {
   }
 
   /** What stands in the way, other than the pool's own size. */
-  private obstacle(partition: Partition<T>, heldBack: string | undefined): string | undefined {
-    const { isPaused, budget } = this.pool;
+  private obstacle(partition: Partition<T>, { group }: BorrowTerms): string | undefined {
+    const { isPaused, groups, budget } = this.pool;
     if (isPaused) return 'it is paused';
-    if (heldBack) return `the group ${quote(heldBack)} already held maxPerGroup objects`;
-    if (!budget || !this.slots.lacksPermit || partition.incoming > 0) return undefined;
-    const { name, reachable, error, total, maxTotal, members } = budget.status();
-    if (!reachable) {
-      return `the budget ${quote(name)} could not be reached for a permit${error ? `: ${quote(error)}` : ''}`;
-    }
-    if (total < maxTotal)
-      return `the budget ${quote(name)} had not yet granted a permit, with ${total} of ${maxTotal} in use`;
-    const holders = members.map(({ id, held }) => `${quote(id)} holds ${held}`).join(', ');
-    return `the fleet is full, with ${total} of the ${maxTotal} permits of ${quote(name)} in use: ${holders}`;
+    if (!groups.hasRoom(group))
+      return `the group ${quote(group!)} already held maxPerGroup objects`;
+    return partition.incoming > 0 ? undefined : budget?.describeLack();
   }
 
   private timeoutReason(partition: Partition<T>): PoolTimeoutReason {
     const failedHook = partition.lastFailure?.hook;
     if (partition.activating.size > 0) return 'validation';
-    if (partition.creating.size + partition.adding > 0) return 'create';
+    if (partition.creating.size + partition.adding.size > 0) return 'create';
     if (partition.idle.size > 0 || (failedHook && failedHook !== 'create')) return 'validation';
     // Only a back-off leaves a waiter without a create while there is room.
     if (this.slots.hasRoom(partition) && partition.counters.numActive === 0) return 'create';
@@ -118,7 +104,4 @@ export class BorrowErrors<T extends object> {
   }
 }
 
-const since = (startedAt: number) => Math.round(performance.now() - startedAt);
-
-const describeCause = (cause: unknown) =>
-  cause === undefined ? '' : ` Last factory error: ${describeError(cause)}.`;
+const after = (startedAt: number) => `after ${Math.round(performance.now() - startedAt)} ms`;

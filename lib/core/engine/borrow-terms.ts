@@ -1,22 +1,8 @@
 import { waitLimit } from '../config/base-object-pool.config.js';
 import { readOption } from '../config/read-settings.js';
-import { abortSignal, matching, type ValueType, integer } from '../config/value-types.js';
+import { abortSignal, integer, matching, type ValueType } from '../config/value-types.js';
 import type { BorrowOptions } from '../interfaces/lease.interface.js';
-
-/** A borrow's options, parsed. */
-export interface BorrowTerms {
-  readonly maxWaitMillis: number | undefined;
-  readonly signal: AbortSignal | undefined;
-  readonly priority: number;
-  readonly group: string | undefined;
-}
-
-const USUAL: BorrowTerms = {
-  maxWaitMillis: undefined,
-  signal: undefined,
-  priority: 0,
-  group: undefined,
-};
+import { CallSite } from '../utils/call-site.js';
 
 const groupName = matching('a string', (value) => typeof value === 'string') as ValueType<string>;
 /** Other whole numbers take `Infinity` for -1, which would put this borrow last. */
@@ -25,19 +11,28 @@ const priorityLevel: ValueType<number> = {
   parse: (value) => (value === Infinity ? undefined : integer.parse(value)),
 };
 
-/** Throws on a bad option, or an aborted signal, which found later would leave a waiter behind. */
-export function readTerms(pool: string, options: BorrowOptions | undefined): BorrowTerms {
-  if (!options) return USUAL;
-  const { maxWaitMillis, signal, priority, group } = options;
-  if ((maxWaitMillis ?? signal ?? priority ?? group) === undefined) return USUAL;
-  const terms = {
-    maxWaitMillis: readOption(pool, 'maxWaitMillis', maxWaitMillis, waitLimit),
-    signal: (signal ? readOption(pool, 'signal', signal, abortSignal) : undefined) as typeof signal,
-    priority: readOption(pool, 'priority', priority, priorityLevel) ?? 0,
+/** What one borrow asked for. It passes from the waiter to the lease. */
+export class BorrowTerms {
+  /** Shared by borrows without options, to spare each an allocation. */
+  static readonly USUAL = new BorrowTerms('', {}, false);
+  readonly holder: string | undefined;
+  readonly maxWaitMillis: number | undefined;
+  readonly signal: AbortSignal | undefined;
+  readonly priority: number;
+  readonly group: string | undefined;
+  readonly site: CallSite | undefined;
+
+  /** Throws on a bad option, or an aborted signal, which found later would leave a waiter behind. */
+  constructor(pool: string, options: BorrowOptions | undefined, keepsSite: boolean) {
+    const { holder, maxWaitMillis, signal, priority, group } = options ?? {};
+    this.holder = holder;
+    this.maxWaitMillis = readOption(pool, 'maxWaitMillis', maxWaitMillis, waitLimit);
+    this.signal = readOption(pool, 'signal', signal || undefined, abortSignal) as typeof signal;
+    this.priority = readOption(pool, 'priority', priority, priorityLevel) ?? 0;
     // A name is taken as it is, spaces and quotes included.
-    group:
-      typeof group === 'string' ? group || undefined : readOption(pool, 'group', group, groupName),
-  };
-  if (signal?.aborted) throw signal.reason;
-  return terms;
+    this.group =
+      typeof group === 'string' ? group || undefined : readOption(pool, 'group', group, groupName);
+    if (signal?.aborted) throw signal.reason;
+    this.site = keepsSite ? new CallSite() : undefined;
+  }
 }

@@ -51,17 +51,14 @@ export class Counters {
     this.total?.borrowed(now, waitMillis);
   }
 
-  leaseEnded(): void {
+  leaseEnded(now: number, heldMillis: number, isReturned: boolean): void {
     this.numActive--;
-    this.total?.leaseEnded();
-  }
-
-  returned(now: number, heldMillis: number): void {
+    this.total?.leaseEnded(now, heldMillis, isReturned);
+    if (!isReturned) return;
     this.returnedCount++;
     this.progressAt = now;
     this.activeMillis += heldMillis;
     if (heldMillis > this.maxActiveMillis) this.maxActiveMillis = heldMillis;
-    this.total?.returned(now, heldMillis);
   }
 
   refused(now: number, code: PoolErrorCode): void {

@@ -1,96 +1,85 @@
+import { BudgetShare } from '../budget/budget-share.js';
 import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config.js';
 import { limitsOf } from '../config/resolve-config.js';
 import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
 import type { PoolBudget } from '../interfaces/pool-budget.interface.js';
-import type {
-  InternalBorrowOptions,
-  InternalLease,
-  Load,
-  PoolInternals,
-} from '../interfaces/pool-internals.interface.js';
-import type { PoolStats } from '../interfaces/pool-stats.interface.js';
+import type { InternalLease, PoolInternals } from '../interfaces/pool-internals.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
+import { busiestOf, statsOf } from '../stats/reports.js';
 import { Deadlines } from '../utils/deadlines.js';
 import { detached } from '../utils/detached.js';
+import { noop } from '../utils/promises.js';
 import { describePool } from '../utils/text.js';
 import { writeLog } from '../utils/write-log.js';
-import { BudgetShare } from './budget-share.js';
-import { Counters } from './counters.js';
 import type { PoolLease } from './lease.js';
 import { Maintenance } from './maintenance/maintenance.js';
 import { Prober } from './maintenance/prober.js';
 import { Pool } from './pool.js';
+import type { Slot } from './slots.js';
 
-/** Puts a pool, its background work and its budget together, and controls and reports on the whole. */
-export class Engine<T extends object> implements PoolInternals<T> {
-  readonly pool: Pool<T, BudgetShare<T>>;
-  readonly maintenance: Maintenance<T>;
-  private readonly prober: Prober<T>;
-  private closing: { finished: Promise<void>; deadlines: Deadlines | undefined } | undefined;
+/** A pool with its background work, and what controls the whole: settings, pausing and closing. */
+export class Engine<T extends object> extends Pool<T> implements PoolInternals<T> {
+  readonly isKeyed = !this.slots.only;
+  readonly maintenance = new Maintenance<T>(this);
+  private readonly prober = new Prober<T>(this);
+  /** Unset once the pool has finished closing. */
+  private closeDeadlines: Deadlines | undefined = new Deadlines(true);
+  private closing: Promise<void> | undefined = undefined;
 
   constructor(
     name: string,
-    readonly factory: KeyedPooledObjectFactory<T>,
+    factory: KeyedPooledObjectFactory<T>,
     config: EngineConfig,
     abandoned: ResolvedAbandonedConfig,
     budget: PoolBudget | undefined,
   ) {
-    const pool = (this.pool = new Pool(name, factory, config, abandoned));
-    const { topUp, leaks } = (this.maintenance = new Maintenance(pool));
-    this.prober = new Prober(pool);
-    pool.onFreed = (partition) => (topUp.request(partition), this.prober.slotFreed());
-    if (budget) {
-      pool.budget = new BudgetShare(budget, pool, {
+    super(name, factory, config, abandoned);
+    const { topUp, leaks } = this.maintenance;
+    this.configure(config);
+    this.setAbandonedConfig(abandoned);
+    this.budget =
+      budget &&
+      new BudgetShare(budget, this, {
         permitsChanged: () => topUp.requestAll(),
         revoke: (lease) => void leaks.revoke(lease, 'unpermitted'),
         warn: (message) => this.warn('POOL_BUDGET', message),
       });
-    }
-    this.setAbandonedConfig(abandoned);
-  }
-
-  get isKeyed(): boolean {
-    return !this.pool.slots.only;
-  }
-
-  get isClosed(): boolean {
-    return this.pool.isClosed;
   }
 
   get maxWaitMillis(): number {
-    return this.pool.slots.config.maxWaitMillis;
+    return this.slots.config.maxWaitMillis;
   }
 
   get abandonedConfig(): ResolvedAbandonedConfig {
-    return this.pool.abandoned;
-  }
-
-  borrow(key: string | undefined, options?: InternalBorrowOptions) {
-    return this.pool.borrow(key, options);
+    return this.abandoned;
   }
 
   setAbandonedConfig(config: ResolvedAbandonedConfig): void {
-    const { pool, maintenance } = this;
-    pool.abandoned = config;
-    pool.sweep = config.removeAbandonedOnBorrow ? maintenance.leaks.sweepOnBorrow : undefined;
-    maintenance.start();
+    this.abandoned = config;
+    this.sweep = config.removeAbandonedOnBorrow ? this.maintenance.leaks.sweepOnBorrow : undefined;
+    this.maintenance.start();
   }
 
   configure(config: EngineConfig): void {
-    this.pool.configure(config);
+    this.slots.configure(config);
+    this.runner.configure(config);
+    this.groups.setMaxPerGroup(orInfinity(config.maxPerGroup));
+    this.backoff.maxPauseMillis = config.createBackoffMillis;
+    this.shedder.restart(config.targetWaitMillis);
+    this.lifecycle.trim(this.slots.partitions.values());
+    this.dispatchAll();
     this.maintenance.start();
-    this.pool.budget?.usageChanged();
+    this.budget?.usageChanged();
   }
 
   setPaused(isPaused: boolean): void {
-    const { pool } = this;
-    if (pool.isPaused === isPaused || pool.isClosed) return;
-    pool.isPaused = isPaused;
+    if (this.isPaused === isPaused || this.isClosed) return;
+    this.isPaused = isPaused;
     // Health gives the pool a whole wait from here before it calls it stuck.
-    pool.slots.counters.progressed(performance.now());
-    pool.events.emit(isPaused ? 'pause' : 'resume', {});
-    pool.dispatchAll();
+    this.slots.counters.progressed(performance.now());
+    this.events.emit(isPaused ? 'pause' : 'resume', {});
+    this.dispatchAll();
     this.maintenance.topUp.requestAll();
   }
 
@@ -106,36 +95,34 @@ export class Engine<T extends object> implements PoolInternals<T> {
 
   async evict(): Promise<void> {
     const { leaks, evictor } = this.maintenance;
-    if (this.isClosed) throw this.pool.errors.closed();
+    if (this.isClosed) throw this.errors.closed();
     await detached(() => Promise.all([leaks.maintain(), evictor.run()]));
+  }
+
+  override freed(slot: Slot<T>, replacement: Slot<T> | undefined): void {
+    super.freed(slot, replacement);
+    this.maintenance.topUp.request(slot.partition);
   }
 
   /** A later call joins the first, and its time limit applies as well. */
   close(timeoutMillis: number): Promise<void> {
-    const { lifecycle } = this.pool;
-    const isFirst = !this.closing;
-    const { deadlines, finished } = (this.closing ??= this.prepareToClose());
-    if (isFirst) {
-      this.maintenance.stop();
-      this.pool.stopServing();
-    }
-    if (this.closing.deadlines) deadlines!.start(timeoutMillis, () => this.revokeWhatIsLeft());
-    lifecycle.reportIfEmpty();
-    return finished;
+    if (!this.isClosed) this.stopServing();
+    this.closeDeadlines?.start(timeoutMillis, () => this.revokeWhatIsLeft());
+    return (this.closing ??= this.drain());
   }
 
   warn(code: string, message: string): void {
-    const { name, abandoned, events } = this.pool;
+    const { name, abandoned, events } = this;
     const text = `${describePool(name)}: ${message}`;
     events.guard('factoryError', () => writeLog(abandoned.logWriter, text, { pool: name, code }));
   }
 
   leases(): PoolLease<T>[] {
-    return this.pool.slots.lent.toArray().map(({ lease }) => lease!);
+    return this.slots.lent.toArray().map(({ lease }) => lease!);
   }
 
   capsOf(key: string | undefined) {
-    const { config } = this.pool.slots;
+    const { config } = this.slots;
     return {
       total: orInfinity(config.maxTotal),
       key: orInfinity(limitsOf(config, key).maxTotal),
@@ -143,57 +130,18 @@ export class Engine<T extends object> implements PoolInternals<T> {
     };
   }
 
-  stats(key?: string): PoolStats {
-    const { slots, queue, recent, budget } = this.pool;
-    const now = performance.now();
-    const isWhole = key === undefined;
-    const partition = slots.partitions.get(key);
-    const { counters = new Counters(), idle } = (isWhole ? slots : partition) ?? {};
-    const lines = isWhole ? queue.lines.toArray() : [partition?.waiters];
-    const askedAt = lines.reduce(
-      (at, line) => Math.min(at, line?.first?.value.startedAt ?? at),
-      now,
-    );
-    const [oldest] = slots.lent.toArray(
-      Math.min(counters.numActive, 1),
-      (slot) => isWhole || slot.partition === partition,
-    );
-    return {
-      numIdle: idle?.size ?? 0,
-      numWaiters: (isWhole ? queue : partition?.waiters)?.size ?? 0,
-      ...counters.snapshot(),
-      oldestWaiterMillis: now - askedAt,
-      oldestLeaseMillis: now - (oldest?.lease!.borrowedAt ?? now),
-      ...(isWhole && { recent: recent.snapshot(now, counters.numActive) }),
-      ...(isWhole && budget && { budget: budget.status() }),
-    };
+  stats(key?: string) {
+    return statsOf(this, key);
+  }
+
+  busiest(limit: number) {
+    return busiestOf(this, limit);
   }
 
   lastFailure(key?: string): unknown {
-    const { partitions, lastFailure } = this.pool.slots;
+    const { partitions, lastFailure } = this.slots;
     if (key === undefined || key === lastFailure?.key) return lastFailure?.error;
     return partitions.get(key)?.lastFailure?.error;
-  }
-
-  busiest(limit: number): { keys: Load[]; groups: Load[] } {
-    const { slots, queue } = this.pool;
-    const top = (loads: Load[]) =>
-      loads.sort((a, b) => b.numActive + b.numWaiters - a.numActive - a.numWaiters).slice(0, limit);
-    const inUse = new Set([
-      ...slots.lent.toArray().map(({ partition }) => partition),
-      ...queue.lines.toArray().map(({ owner }) => owner),
-    ]);
-    const keys = [...(slots.only ? [] : inUse)].map(({ key, counters, waiters }) => ({
-      name: key!,
-      numActive: counters.numActive,
-      numWaiters: waiters.size,
-    }));
-    const groups = [...queue.groups.byName.values()].map(({ name, held, lanes }) => ({
-      name,
-      numActive: held,
-      numWaiters: [...lanes.values()].reduce((sum, { ranks }) => sum + ranks.size, 0),
-    }));
-    return { keys: top(keys), groups: top(groups) };
   }
 
   probe(key?: string) {
@@ -205,29 +153,46 @@ export class Engine<T extends object> implements PoolInternals<T> {
   }
 
   allowDuplicate(object: T): void {
-    this.pool.lifecycle.alive.delete(object);
+    this.lifecycle.alive.delete(object);
   }
 
-  private prepareToClose() {
-    const { lifecycle, budget } = this.pool;
-    const deadlines = new Deadlines(true);
+  /** Turns the waiters away, and stops making objects. Holders carry on. */
+  private stopServing(): void {
+    const lines = this.queue.lines.toArray();
+    this.isClosed = true;
+    this.maintenance.stop();
+    // No listener may run, and find someone to serve, before the last waiter is gone.
+    const refusals = lines
+      .flatMap((line) => line.toArray())
+      .map((waiter) => {
+        const error = this.errors.closed(waiter.terms.holder);
+        return { partition: this.reject(waiter, error), error };
+      });
+    this.shedder.restart(-1);
+    this.backoff.stop();
+    this.dispatchAll(lines);
+    for (const { partition, error } of refusals) this.refused(partition, error);
+    this.runner.createLimit.giveUp(this.errors.closed());
+    for (const slot of this.slots.idle.toArray()) void this.lifecycle.retire(slot, 'closed');
+  }
+
+  private async drain(): Promise<void> {
+    const { slots, lifecycle, closeDeadlines } = this;
     // The hooks' timers do not keep the process alive, and destroys can outlast the time limit.
-    deadlines.start(Infinity, () => {});
-    const finished = new Promise<void>((resolve) => {
-      lifecycle.onEmpty = () => {
-        lifecycle.onEmpty = this.closing!.deadlines = undefined;
-        if (budget) return resolve(budget.leave().finally(() => deadlines.clear()));
-        deadlines.clear();
-        resolve();
-      };
-    });
-    return { finished, deadlines };
+    closeDeadlines!.start(Infinity, noop);
+    while (slots.all.size > 0) await slots.nextChange();
+    while (lifecycle.late.size > 0) await Promise.all(lifecycle.late);
+    this.closeDeadlines = undefined;
+    try {
+      if (this.budget) await this.budget.leave();
+    } finally {
+      closeDeadlines!.clear();
+    }
   }
 
   private revokeWhatIsLeft(): void {
-    const { slots, runner, errors } = this.pool;
     for (const lease of this.leases()) this.revokeAtShutdown(lease);
-    for (const slot of slots.all) slots.markRetired(slot, 'closed');
-    runner.hookLimit.giveUp(errors.closed());
+    for (const slot of this.slots.all) this.slots.markRetired(slot, 'closed');
+    this.runner.hookLimit.giveUp(this.errors.closed());
   }
 }

@@ -26,15 +26,13 @@ export class PoolEmitter {
   };
 
   on<Event extends keyof PoolEvents>(event: Event, listener: PoolListener<Event>): void {
-    this.replace(event, [...(this.listeners[event] ?? []), listener]);
+    const all: unknown = [...(this.listeners[event] ?? []), listener];
+    this.listeners[event] = all as Listeners[Event];
   }
 
   off<Event extends keyof PoolEvents>(event: Event, listener: PoolListener<Event>): void {
-    const listeners: readonly PoolListener<Event>[] = this.listeners[event] ?? [];
-    this.replace(
-      event,
-      listeners.filter((other) => other !== listener),
-    );
+    const others = this.listeners[event]?.filter((other) => other !== listener);
+    this.listeners[event] = (others?.length ? others : undefined) as Listeners[Event];
   }
 
   emit<Event extends keyof PoolEvents>(event: Event, payload: PoolEvents[Event]): void {
@@ -56,9 +54,5 @@ export class PoolEmitter {
     } catch (error) {
       report(error);
     }
-  }
-
-  private replace<Event extends keyof PoolEvents>(event: Event, listeners: PoolListener<Event>[]) {
-    this.listeners[event] = (listeners.length > 0 ? listeners : undefined) as Listeners[Event];
   }
 }

@@ -13,6 +13,8 @@ import type { Slot } from './slots.js';
 
 export type Step = 'activate' | 'validate' | 'passivate';
 
+export type Occasion = 'create' | 'lend' | 'testAndLend' | 'return' | 'reset' | 'test' | 'probe';
+
 export interface Failure {
   hook: Step;
   error: unknown;
@@ -32,23 +34,21 @@ class TimeLimit {
 
   constructor(private readonly option: string) {}
 
-  /** Settles as `work` does, or rejects when time is up or `controller` aborts. The first aborts it. */
-  race<Result>(hook: string, work: PromiseLike<Result>, controller?: AbortController) {
+  /** `result` settles as `work` does, unless time is up or `cancel` is called. Both call `onGiveUp`. */
+  race<Result>(hook: string, work: PromiseLike<Result>, onGiveUp: (error: Error) => void = noop) {
     const { deadlines, millis, option } = this;
-    return new Promise<Result>((resolve, reject) => {
+    let cancel!: (error: Error) => void;
+    const result = new Promise<Result>((resolve, reject) => {
       const deadline = deadlines.start(millis, () => {
-        const error =
-          this.closing ??
-          new HookTimeoutError(`${hook}() did not finish within ${option} (${millis} ms)`);
-        reject(error);
-        controller?.abort(error);
+        const message = `${hook}() did not finish within ${option} (${millis} ms)`;
+        cancel(this.closing ?? new HookTimeoutError(message));
       });
       const fail = (error: unknown) => (deadlines.cancel(deadline), reject(error));
-      if (controller)
-        controller.signal.addEventListener('abort', () => fail(controller.signal.reason));
+      cancel = (error) => (fail(error), onGiveUp(error));
       Promise.resolve(work).then((value) => (deadlines.cancel(deadline), resolve(value)), fail);
-      if (this.closing) this.giveUp(this.closing);
     });
+    if (this.closing) this.giveUp(this.closing);
+    return { work, result, cancel };
   }
 
   /** Stops waiting for every hook, including one that is calling this and has yet to return. */
@@ -64,7 +64,7 @@ export class FactoryRunner<T extends object> {
   readonly hookLimit = new TimeLimit('hookTimeoutMillis');
   private readonly destroyLimit = new TimeLimit('hookTimeoutMillis');
   /** The hooks of each occasion, without those that are off or that the factory lacks. */
-  steps!: Record<'create' | 'lend' | 'testAndLend' | 'return' | 'reset' | 'test', readonly Step[]>;
+  steps!: Record<Occasion, readonly Step[]>;
 
   constructor(
     readonly factory: KeyedPooledObjectFactory<T>,
@@ -83,46 +83,40 @@ export class FactoryRunner<T extends object> {
       return: plan(config.testOnReturn && 'validate', 'passivate'),
       reset: plan('passivate'),
       test: this.factory.validate ? plan('activate', 'validate', 'passivate') : [],
+      probe: plan(!!this.factory.validate && 'activate', 'validate', 'passivate'),
     };
   }
 
-  /** Rejects as soon as `controller` aborts. An object that comes after that goes to `onLate`. */
-  async create(
-    context: Omit<KeyedCreateContext, 'key' | 'signal'> & { key?: string },
-    controller: AbortController,
-    onLate: (object: T) => void,
-  ): Promise<T> {
-    const given = { ...context, signal: controller.signal } as KeyedCreateContext;
-    const creation = Promise.resolve(this.factory.create(given));
-    try {
-      return await this.createLimit.race('create', creation, controller);
-    } catch (error) {
-      creation.then(onLate, noop);
-      throw error;
-    }
+  create(key: string | undefined, reports: Pick<KeyedCreateContext, 'invalidate' | 'retire'>) {
+    const controller = new AbortController();
+    const context = {
+      ...(key !== undefined && { key }),
+      ...reports,
+      // Making a signal costs more than all the rest of a create, and many factories never read it.
+      get signal() {
+        return controller.signal;
+      },
+    };
+    const work = Promise.resolve(this.factory.create(context as KeyedCreateContext));
+    return this.createLimit.race('create', work, (error) => controller.abort(error));
   }
 
   /** Runs `steps` in order, until one fails or the object is retired. Never throws. */
   run(slot: Slot<T>, steps: readonly Step[]): Outcome {
-    return steps.length === 0 ? undefined : this.runDetached(slot, steps);
+    return steps.length === 0 ? undefined : detached(() => this.runFrom(slot, steps, 0));
   }
 
   /** `closing` is the result of the object's own close method, which may finish first. Never rejects. */
   async destroy(object: T, key: string | undefined, reason: DestroyReason, closing?: unknown) {
-    if (isThenable(closing)) await this.destroyLimit.race('close', closing).catch(noop);
+    if (isThenable(closing)) await this.destroyLimit.race('close', closing).result.catch(noop);
     try {
       const result = this.factory.destroy?.(object, reason);
       // Awaited even when synchronous, so that a run of destroys cannot recurse through dispatch.
-      await (isThenable(result) ? this.destroyLimit.race('destroy', result) : DONE);
+      await (isThenable(result) ? this.destroyLimit.race('destroy', result).result : DONE);
     } catch (error) {
       await DONE;
       this.events.emit('factoryError', { key, hook: 'destroy', error });
     }
-  }
-
-  /** A method of its own, since a closure costs its function an allocation even where it is unused. */
-  private runDetached(slot: Slot<T>, steps: readonly Step[]): Outcome {
-    return detached(() => this.runFrom(slot, steps, 0));
   }
 
   private runFrom(slot: Slot<T>, steps: readonly Step[], start: number): Outcome {
@@ -131,7 +125,7 @@ export class FactoryRunner<T extends object> {
       try {
         const result = this.factory[hook]!(slot.object);
         if (isThenable(result)) {
-          return this.hookLimit.race(hook, result).then(
+          return this.hookLimit.race(hook, result).result.then(
             (value) => verdict(hook, value) ?? this.runFrom(slot, steps, index + 1),
             (error: unknown) => this.threw(slot, hook, error),
           );

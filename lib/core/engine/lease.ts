@@ -12,10 +12,13 @@ import { CallSite } from '../utils/call-site.js';
 import { detached } from '../utils/detached.js';
 import { DONE } from '../utils/promises.js';
 import { describePool, quote } from '../utils/text.js';
+import type { BorrowTerms } from './borrow-terms.js';
 import type { Slot } from './slots.js';
 
-/** Why the pool takes an object away: what the holder and the factory's `destroy` are told. */
-const REVOCATIONS = {
+/** How a lease can end: what its holder is told, and the factory's `destroy` if that is called. */
+const ENDINGS = {
+  released: ['it was released', undefined],
+  invalidated: ['it was invalidated, or its holder closed the object', 'invalid'],
   died: ['its object died', 'invalid'],
   abandoned: ['its object was reclaimed as abandoned', 'abandoned'],
   revoked: ['it was revoked by pool.revoke()', 'abandoned'],
@@ -23,32 +26,25 @@ const REVOCATIONS = {
   closed: ['it was revoked at shutdown', 'closed'],
 } as const;
 
-export type Revocation = keyof typeof REVOCATIONS;
-type Ending = Revocation | 'released' | 'invalidated';
+type Ending = keyof typeof ENDINGS;
 
-export interface LeaseOwner<T extends object> {
+interface LeaseOwner<T extends object> {
   readonly name: string;
   readonly factory: KeyedPooledObjectFactory<T>;
   readonly abandoned: ResolvedAbandonedConfig;
   /** Ends the loan. Without a `reason` to destroy it, the object is reset for the next borrower. */
   takeBack(slot: Slot<T>, reason?: DestroyReason, closing?: unknown): Promise<void>;
-  retire(slot: Slot<T>, scope: RetireScope): void;
-}
-
-/** What few leases need. */
-class LeaseExtras {
-  group: string | undefined = undefined;
-  borrowSite: CallSite | undefined = undefined;
-  lastUseSite: CallSite | undefined = undefined;
-  touchedAt: number | undefined = undefined;
-  signal: AbortSignal | undefined = undefined;
-  listeners: ((reason: Error) => void)[] | undefined = undefined;
+  readonly lifecycle: { reportUnfit(slot: Slot<T>, scope: RetireScope): void };
 }
 
 /** One loan. Each borrow gets a new lease, so a stale one can never act on the object's next holder. */
 export class PoolLease<T extends object> implements InternalLease<T> {
+  holder: string | undefined;
   private ending: Ending | undefined = undefined;
-  private extras: LeaseExtras | undefined = undefined;
+  private touchedAt: number | undefined = undefined;
+  private lastUseSite: CallSite | undefined = undefined;
+  private controller: AbortController | undefined = undefined;
+  private listeners: ((reason: Error) => void)[] | undefined = undefined;
   // Truly private, so that logging a lease prints neither the pool nor the object's credentials.
   readonly #owner: LeaseOwner<T>;
   readonly #slot: Slot<T>;
@@ -57,10 +53,11 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   constructor(
     owner: LeaseOwner<T>,
     slot: Slot<T>,
+    private readonly terms: BorrowTerms,
     readonly id: number,
     readonly borrowedAt: number,
-    public holder: string | undefined,
   ) {
+    this.holder = terms.holder;
     this.#owner = owner;
     this.#slot = slot;
   }
@@ -79,13 +76,11 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   }
 
   get signal(): AbortSignal {
-    const extras = this.withExtras();
-    if (!extras.signal) {
-      const controller = new AbortController();
-      extras.signal = controller.signal;
-      this.onRevoked((reason) => controller.abort(reason));
+    if (!this.controller) {
+      this.controller = new AbortController();
+      this.onRevoked((reason) => this.controller!.abort(reason));
     }
-    return extras.signal;
+    return this.controller.signal;
   }
 
   get isOpen(): boolean {
@@ -93,35 +88,31 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   }
 
   get group(): string | undefined {
-    return this.extras?.group;
+    return this.terms.group;
   }
 
   get lastUsedAt(): number {
-    return this.extras?.touchedAt ?? this.borrowedAt;
+    return this.touchedAt ?? this.borrowedAt;
   }
 
   get tracksUse(): boolean {
     return this.#owner.abandoned.useUsageTracking;
   }
 
-  setOrigin(group: string | undefined, borrowSite: CallSite | undefined): void {
-    Object.assign(this.withExtras(), { group, borrowSite });
-  }
-
   touch(): void {
-    if (this.isOpen) this.withExtras().touchedAt = performance.now();
+    if (this.isOpen) this.touchedAt = performance.now();
   }
 
   recordUse(): void {
     this.touch();
-    if (this.#owner.abandoned.logAbandoned) this.withExtras().lastUseSite = new CallSite();
+    if (this.#owner.abandoned.logAbandoned) this.lastUseSite = new CallSite();
   }
 
   reportError(error: unknown): void {
     if (!this.isOpen) return;
     try {
       const scope = this.#owner.factory.retireOn?.(error, this.object);
-      if (scope) this.#owner.retire(this.#slot, scope);
+      if (scope) this.#owner.lifecycle.reportUnfit(this.#slot, scope);
     } catch {
       // The holder is owed the original error, and an object in doubt is not lent again.
       this.destroyOnReturn();
@@ -129,12 +120,13 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   }
 
   destroyOnReturn(): void {
-    if (this.isOpen) this.#owner.retire(this.#slot, 'object');
+    if (this.isOpen) this.#owner.lifecycle.reportUnfit(this.#slot, 'object');
   }
 
   onRevoked(listener: (reason: Error) => void): void {
-    if (this.isOpen) (this.withExtras().listeners ??= []).push(listener);
-    else if (this.ending! in REVOCATIONS) listener(this.endedError());
+    if (this.isOpen) (this.listeners ??= []).push(listener);
+    else if (this.ending !== 'released' && this.ending !== 'invalidated')
+      listener(this.endedError());
   }
 
   release(): Promise<void> {
@@ -142,19 +134,18 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   }
 
   invalidate(): Promise<void> {
-    return this.end('invalidated', 'invalid');
+    return this.end('invalidated');
   }
 
   /** Ends the lease now, and destroys the object once its own close method has settled. */
   invalidateAfter(closing: unknown): Promise<void> {
-    return this.end('invalidated', 'invalid', closing);
+    return this.end('invalidated', closing);
   }
 
   /** Takes the object from a holder that may still be using it, so it is never lent again. */
-  revoke(revocation: Revocation): Promise<void> {
-    if (!this.isOpen) return DONE;
-    const { listeners } = this.withExtras();
-    const destroyed = this.end(revocation, REVOCATIONS[revocation][1]);
+  revoke(why: Exclude<Ending, 'released' | 'invalidated'>): Promise<void> {
+    const { listeners } = this;
+    const destroyed = this.end(why);
     if (!listeners) return destroyed;
     // The caller may be another borrower, whose context this holder's listeners must not see.
     detached(() => {
@@ -169,8 +160,8 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   }
 
   describe(now: number): LeaseHolder {
-    const { group, borrowSite, lastUseSite } = this.extras ?? {};
-    const [borrowStack, lastUseStack] = [borrowSite?.stack, lastUseSite?.stack];
+    const { group, site } = this.terms;
+    const [borrowStack, lastUseStack] = [site?.stack, this.lastUseSite?.stack];
     return {
       id: this.id,
       holder: this.holder,
@@ -187,16 +178,14 @@ export class PoolLease<T extends object> implements InternalLease<T> {
     if (!this.isOpen) throw this.endedError();
   }
 
-  private withExtras(): LeaseExtras {
-    return (this.extras ??= new LeaseExtras());
-  }
-
-  private end(ending: Ending, reason?: DestroyReason, closing?: unknown): Promise<void> {
+  private end(ending: Ending, closing?: unknown): Promise<void> {
     if (!this.isOpen) return DONE;
+    const reason = ending === 'released' ? undefined : ENDINGS[ending][1];
     this.ending = ending;
-    if (this.extras) this.extras.listeners = undefined;
+    this.listeners = undefined;
     // An object that may still carry something of this holder's must not reach the next.
-    if (this.#handle?.end(reason !== undefined) === false) this.#owner.retire(this.#slot, 'object');
+    if (this.#handle?.end(reason !== undefined) === false)
+      this.#owner.lifecycle.reportUnfit(this.#slot, 'object');
     return this.#owner.takeBack(this.#slot, reason, closing);
   }
 
@@ -205,12 +194,7 @@ export class PoolLease<T extends object> implements InternalLease<T> {
     const { name } = this.#owner;
     const { partition, causeOfDeath } = this.#slot;
     const lease = holder === undefined ? 'this lease' : `the lease of ${quote(String(holder))}`;
-    const why =
-      ending === 'released'
-        ? 'it was released'
-        : ending === 'invalidated'
-          ? 'it was invalidated, or its holder closed the object'
-          : REVOCATIONS[ending!][0];
+    const [why] = ENDINGS[ending!];
     return new PoolError(
       'LEASE_ENDED',
       name,

@@ -1,60 +1,64 @@
 import type { DestroyReason, RetireScope } from '../interfaces/pooled-object-factory.interface.js';
 import { detached } from '../utils/detached.js';
-import { DONE } from '../utils/promises.js';
+import { DONE, noop } from '../utils/promises.js';
 import { describeValue } from '../utils/text.js';
 import type { PoolEmitter } from './events.js';
-import type { FactoryRunner } from './factory-runner.js';
+import type { FactoryRunner, Step } from './factory-runner.js';
 import type { Partition, Slot, Slots } from './slots.js';
 
-interface LifecycleListener<T extends object> {
+interface LifecycleOwner<T extends object> {
   readonly isClosed: boolean;
+  readonly events: PoolEmitter;
   /** `replacement` was waiting for the slot, and now needs its object. */
   freed(slot: Slot<T>, replacement: Slot<T> | undefined): void;
 }
 
 /** The only way into the pool for an object, and the only way out for it and its slot. */
 export class ObjectLifecycle<T extends object> {
-  /** Hears that no slot and no object is left. */
-  onEmpty: (() => void) | undefined = undefined;
   /** Guards against a factory that hands out one object twice, which would lend it twice. */
   readonly alive = new WeakSet<T>();
-  private readonly creates = new Map<Slot<T>, AbortController>();
-  /** Objects being destroyed that arrived after their slot was given up. */
-  private slotless = 0;
+  /** The destroys of objects that arrived after their slot was given up. */
+  readonly late = new Set<Promise<unknown>>();
+  private readonly cancels = new Map<Slot<T>, (error: Error) => void>();
 
   constructor(
     private readonly slots: Slots<T>,
     private readonly runner: FactoryRunner<T>,
-    private readonly events: PoolEmitter,
-    private readonly pool: LifecycleListener<T>,
+    private readonly pool: LifecycleOwner<T>,
   ) {}
 
-  /** Makes the slot's object. If this rejects, the caller must destroy the slot. */
-  async create(slot: Slot<T>): Promise<void> {
-    const { runner } = this;
+  /** Makes the slot's object, and runs `steps`. If this rejects, the caller must destroy the slot. */
+  async create(slot: Slot<T>, steps: readonly Step[]): Promise<void> {
     const { key, counters, lastFailure } = slot.partition;
     const startedAt = performance.now();
+    let attempt;
     this.slots.toCreating(slot);
     if (!lastFailure) counters.progressed(startedAt);
     try {
-      this.adopt(slot, await this.callFactory(slot), startedAt);
+      attempt = this.runner.create(key, {
+        invalidate: (cause) => this.reportDeath(slot, cause),
+        retire: (scope = 'object') => this.reportUnfit(slot, scope),
+      });
+      this.cancels.set(slot, attempt.cancel);
+      this.adopt(slot, await attempt.result, startedAt);
     } catch (error) {
+      attempt?.work.then((object) => this.destroyLate(object, slot.partition), noop);
       if (this.pool.isClosed) throw error;
       counters.count('createFailedCount');
-      this.events.emit('factoryError', { key, hook: 'create', error });
+      this.pool.events.emit('factoryError', { key, hook: 'create', error });
       throw error;
     } finally {
-      this.creates.delete(slot);
+      this.cancels.delete(slot);
     }
-    const failure = await runner.run(slot, runner.steps.create);
+    const failure = await this.runner.run(slot, [...this.runner.steps.create, ...steps]);
     if (failure) throw failure.error;
     if (slot.retiredAs === 'invalid') throw slot.causeOfDeath;
   }
 
   /** Frees the slot of a create that is under way. What that yields later is destroyed. */
   cancelCreate(slot: Slot<T>, error: Error): void {
-    const controller = this.creates.get(slot);
-    detached(() => controller?.abort(error));
+    this.slots.markDead(slot, error);
+    detached(() => this.cancels.get(slot)?.(error));
     void this.destroy(slot, 'invalid');
   }
 
@@ -62,9 +66,10 @@ export class ObjectLifecycle<T extends object> {
   destroy(slot: Slot<T>, reason: DestroyReason, closing?: unknown): Promise<void> {
     if (slot.state === 'destroyed') return DONE;
     const hasObject = slot.state !== 'reserved' && slot.state !== 'creating';
+    const free = () => this.pool.freed(slot, this.slots.free(slot));
     this.slots.toDestroyed(slot);
-    if (hasObject) return detached(() => this.destroyAndFree(slot, reason, closing));
-    this.free(slot);
+    if (hasObject) return detached(() => this.dispose(slot, reason, free, closing));
+    free();
     return DONE;
   }
 
@@ -82,16 +87,15 @@ export class ObjectLifecycle<T extends object> {
     await Promise.all(chosen.map((slot) => this.retire(slot, 'cleared')));
   }
 
-  /** Destroys the idle objects that a key's lowered limits have no room for, oldest first. */
-  trim(partition: Partition<T>): void {
-    for (const slot of partition.idle.toArray()) {
-      const { size, leaving, maxTotal, idle, maxIdle } = partition;
-      if (size - leaving <= maxTotal && idle.size <= maxIdle) return;
-      if (slot.state === 'idle') void this.destroy(slot, 'surplus');
+  /** Destroys the idle objects that these keys' limits or the total have no room for, oldest first. */
+  trim(partitions: Iterable<Partition<T>>): void {
+    for (const partition of partitions) {
+      for (const slot of partition.idle.toArray()) {
+        const { size, leaving, maxTotal, idle, maxIdle } = partition;
+        if (size - leaving <= maxTotal && idle.size <= maxIdle) break;
+        if (slot.state === 'idle') void this.destroy(slot, 'surplus');
+      }
     }
-  }
-
-  trimTotal(): void {
     for (let slot; this.slots.excess > 0 && (slot = this.slots.leastRecentlyUsed());)
       void this.destroy(slot, 'surplus');
   }
@@ -105,10 +109,6 @@ export class ObjectLifecycle<T extends object> {
     if (scope === 'all') void this.clear(slot.partition.key, true);
   }
 
-  reportIfEmpty(): void {
-    if (this.slots.all.size === 0 && this.slotless === 0) this.onEmpty?.();
-  }
-
   private reportDeath(slot: Slot<T>, cause: unknown): void {
     if (slot.state === 'destroyed') return;
     this.slots.markDead(slot, cause ?? new Error('The object reported its own death'));
@@ -116,61 +116,40 @@ export class ObjectLifecycle<T extends object> {
     void (slot.lease?.isOpen ? slot.lease.revoke('died') : this.retire(slot, 'invalid'));
   }
 
-  private async callFactory(slot: Slot<T>): Promise<T> {
-    const { key } = slot.partition;
-    const controller = new AbortController();
-    this.creates.set(slot, controller);
-    const context = {
-      ...(key === undefined ? {} : { key }),
-      invalidate: (cause?: unknown) => this.reportDeath(slot, cause),
-      retire: (scope: RetireScope = 'object') => this.reportUnfit(slot, scope),
-    };
-    const onLate = (object: T) => void this.destroyLate(object, slot.partition);
-    return this.runner.create(context, controller, onLate);
-  }
-
   private adopt(slot: Slot<T>, object: T, startedAt: number): void {
     const { key, counters } = slot.partition;
-    if (slot.state === 'destroyed') {
-      void this.destroyLate(object, slot.partition);
-      throw this.creates.get(slot)!.signal.reason;
-    }
-    if (Object(object) !== object) {
+    if (slot.state === 'destroyed') throw slot.causeOfDeath;
+    if (Object(object) !== object)
       throw new TypeError(`create() must return an object, but returned ${describeValue(object)}`);
-    }
     if (this.alive.has(object))
       throw new TypeError('create() returned an object already in the pool');
     const now = performance.now();
     this.alive.add(object);
     this.slots.fill(slot, object, now);
     counters.count('createdCount');
-    this.events.emit('create', { key, createMillis: now - startedAt });
+    this.pool.events.emit('create', { key, createMillis: now - startedAt });
   }
 
-  private async destroyAndFree(slot: Slot<T>, reason: DestroyReason, closing: unknown) {
+  private destroyLate(object: T, partition: Partition<T>): void {
+    if (Object(object) !== object || this.alive.has(object)) return;
+    const reason = this.pool.isClosed ? 'closed' : 'invalid';
+    partition.counters.count('createdCount');
+    const done = this.dispose({ object, partition }, reason, () => this.late.delete(done));
+    this.late.add(done);
+  }
+
+  private async dispose(
+    slot: Pick<Slot<T>, 'object' | 'partition'> & { causeOfDeath?: unknown },
+    reason: DestroyReason,
+    then: () => void,
+    closing?: unknown,
+  ): Promise<void> {
     const { key, counters } = slot.partition;
     await this.runner.destroy(slot.object, key, reason, closing);
     counters.count('destroyedCount');
-    this.events.emit('destroy', { key, reason, cause: slot.causeOfDeath });
+    this.pool.events.emit('destroy', { key, reason, cause: slot.causeOfDeath });
     // A factory that recycles its objects may make this one again.
     this.alive.delete(slot.object);
-    this.free(slot);
-  }
-
-  private async destroyLate(object: T, { key, counters }: Partition<T>): Promise<void> {
-    if (Object(object) !== object || this.alive.has(object)) return;
-    const reason = this.pool.isClosed ? 'closed' : 'invalid';
-    counters.count('createdCount');
-    this.slotless++;
-    await this.runner.destroy(object, key, reason);
-    counters.count('destroyedCount');
-    this.events.emit('destroy', { key, reason, cause: undefined });
-    this.slotless--;
-    this.reportIfEmpty();
-  }
-
-  private free(slot: Slot<T>): void {
-    this.pool.freed(slot, this.slots.free(slot));
-    this.reportIfEmpty();
+    then();
   }
 }

@@ -1,72 +1,56 @@
+import type { BudgetShare } from '../budget/budget-share.js';
 import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config.js';
 import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
+import { PoolTimeoutError } from '../errors/pool-timeout.error.js';
 import type { PoolError } from '../errors/pool.error.js';
-import type { BudgetStatus } from '../interfaces/pool-budget.interface.js';
 import type { InternalBorrowOptions } from '../interfaces/pool-internals.interface.js';
 import type {
   DestroyReason,
   KeyedPooledObjectFactory,
-  RetireScope,
 } from '../interfaces/pooled-object-factory.interface.js';
-import { CallSite } from '../utils/call-site.js';
+import { CreateBackoff } from '../overload/create-backoff.js';
+import { displacedBy } from '../overload/displacement.js';
+import { Groups } from '../overload/fair-order.js';
+import { LoadShedder } from '../overload/load-shedder.js';
+import { RecentLoad } from '../stats/recent-load.js';
 import { readClock } from '../utils/clock.js';
-import { DONE, noop } from '../utils/promises.js';
+import { DONE } from '../utils/promises.js';
 import { BorrowErrors, type Refusal } from './borrow-errors.js';
-import { type BorrowTerms, readTerms } from './borrow-terms.js';
+import { BorrowTerms } from './borrow-terms.js';
 import { PoolEmitter } from './events.js';
 import { FactoryRunner, type Failure, type Step } from './factory-runner.js';
 import { PoolLease } from './lease.js';
 import { ObjectLifecycle } from './object-lifecycle.js';
-import { Groups } from './queue/fair-order.js';
-import { LoadShedder } from './queue/load-shedder.js';
-import { SlotQueue } from './queue/slot-queue.js';
-import { Waiter } from './queue/wait-line.js';
-import { WaitQueue } from './queue/wait-queue.js';
-import { RecentLoad } from './recent-load.js';
+import { SlotQueue } from './slot-queue.js';
 import { type Partition, type Slot, Slots } from './slots.js';
 import { Supplier } from './supplier.js';
+import { type Waiter, type WaitLine, WaitQueue } from './wait-queue.js';
 
 type Borrower<T extends object> = Waiter<Partition<T>>;
-
-/** What borrowing needs of a budget. */
-interface BudgetLink {
-  status(): BudgetStatus;
-  usageChanged(): void;
-  /** A borrower lacks a permit. The budget may give it before this returns. */
-  ask(): void;
-  /** Whether the fleet seems to have a permit for one more than this many waiters. */
-  mayGrant(waiters: number): boolean;
-}
-
-/** One executor for every waiter's promise, which saves each a closure. */
-let lastResolve: (outcome: never) => void = noop;
-const keepResolve = (resolve: typeof lastResolve) => void (lastResolve = resolve);
+/** A partition for each slot that a borrow's own sweep for leaks is about to free. */
+type Reclaimed<T extends object> = Partition<T>[] | undefined;
 
 /**
  * Borrow, return and dispatch, for plain and keyed pools alike. Hooks and listeners may call back
  * into the pool, so its state is brought up to date before one is called.
  */
-export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
+export class Pool<T extends object> {
   isClosed = false;
   isPaused = false;
-  nextTicket = 0;
-  budget: Budget | undefined = undefined;
-  /** Reclaims abandoned objects for a borrow, and returns the partition of each. */
-  sweep: ((key: string | undefined, now: number) => Partition<T>[] | undefined) | undefined =
-    undefined;
-  onFreed: (partition: Partition<T>) => void = noop;
-  /** Hears that an object became idle or was lent. */
-  onReady: (() => void) | undefined = undefined;
+  budget: BudgetShare<T> | undefined = undefined;
   readonly events = new PoolEmitter();
   readonly recent = new RecentLoad();
   readonly slots: Slots<T>;
+  readonly groups: Groups<Borrower<T>>;
   readonly queue: WaitQueue<Partition<T>>;
   readonly runner: FactoryRunner<T>;
   readonly lifecycle: ObjectLifecycle<T>;
   readonly supplier: Supplier<T>;
+  readonly backoff: CreateBackoff<T>;
   readonly errors: BorrowErrors<T>;
-  private readonly shedder: LoadShedder<Partition<T>>;
+  protected sweep: ((key: string | undefined, now: number) => Reclaimed<T>) | undefined = undefined;
+  protected readonly shedder: LoadShedder<T>;
   private readonly slotQueue = new SlotQueue<Partition<T>>();
   /** Changes that hooks and listeners made during a dispatch. Handling them in it would recurse. */
   private readonly backlog: Partition<T>[] = [];
@@ -78,17 +62,15 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     config: EngineConfig,
     public abandoned: ResolvedAbandonedConfig,
   ) {
-    this.slots = new Slots(config);
-    this.queue = new WaitQueue(new Groups(this.slots.counters), this);
+    const slots = (this.slots = new Slots(config));
+    this.groups = new Groups(slots.counters);
+    this.queue = new WaitQueue(this.groups, this);
     this.runner = new FactoryRunner(factory, this.events);
-    this.lifecycle = new ObjectLifecycle(this.slots, this.runner, this.events, this);
-    this.supplier = new Supplier(this.slots, this.runner, this.lifecycle, this);
-    this.errors = new BorrowErrors(this, this.slots);
-    this.shedder = new LoadShedder(this.queue.lines, {
-      exempt: ({ owner, size }) => (this.isPaused || this.isDown(owner) ? size : owner.incoming),
-      refuse: (waiters) => this.refuse(waiters, 'POOL_OVERLOADED'),
-    });
-    this.configure(config);
+    this.lifecycle = new ObjectLifecycle(slots, this.runner, this);
+    this.supplier = new Supplier(slots, this.runner, this.lifecycle, this);
+    this.backoff = new CreateBackoff(slots, this);
+    this.shedder = new LoadShedder(this.queue.lines, this);
+    this.errors = new BorrowErrors(this, slots);
   }
 
   // Borrowing
@@ -96,214 +78,160 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
   borrow(key: string | undefined, options?: InternalBorrowOptions) {
     const { slots } = this;
-    const terms = readTerms(this.name, options);
-    const holder = options?.holder;
+    const { logAbandoned } = this.abandoned;
+    const terms =
+      options || logAbandoned
+        ? new BorrowTerms(this.name, options, logAbandoned)
+        : BorrowTerms.USUAL;
     const now = readClock();
     const reclaimed = this.sweep?.(key, now);
     const partition = slots.partitionFor(key);
-    if (this.isClosed) throw this.refused(partition, this.errors.closed(holder));
+    if (this.isClosed) throw this.refused(partition, this.errors.closed(terms.holder));
 
-    const site = this.abandoned.logAbandoned ? new CallSite() : undefined;
     const slot = partition.waiters.demand === 0 ? slots.nextIdle(partition) : undefined;
-    if (slot && !this.isPaused && !this.atCap(terms.group) && this.supplier.isReady(slot, now))
-      return this.lend(slot, now, now, holder, terms.group, site);
+    const mayLend = slot && !this.isPaused && this.groups.hasRoom(terms.group);
+    if (mayLend && this.supplier.isReady(slot, now)) return this.lend(slot, terms, now, now);
 
-    const lease = new Promise<PoolLease<T>>(keepResolve);
-    const waiter: Borrower<T> = new Waiter(lastResolve as never, this.nextTicket++, now, holder);
-    lastResolve = noop;
-    if (site) waiter.withExtras().site = site;
-    const maxWaitMillis = terms.maxWaitMillis ?? slots.config.maxWaitMillis;
-    if (maxWaitMillis === 0 || !slots.config.blockWhenExhausted || this.isQueueFull(partition))
-      this.enqueueIfSupplied(partition, waiter, terms, maxWaitMillis, reclaimed);
-    else this.enqueue(partition, waiter, terms, maxWaitMillis);
+    const millis = terms.maxWaitMillis ?? slots.config.maxWaitMillis;
+    const limit = this.limitOnQueueing(partition, millis);
+    const displaced = limit && this.admit(partition, terms, now, limit, reclaimed);
+    // A borrow that may not queue may still have its object made, within that hook's own limit.
+    const limitMillis = orInfinity(millis || slots.config.createTimeoutMillis);
+    const waiter = this.queue.enter(partition.waiters, terms, now, limitMillis);
+    const lease = waiter.outcome<PoolLease<T>>();
+    this.recountQueued(partition);
+    if (displaced) this.refuse(displaced, limit);
 
     const isFull = partition.idle.size === 0 && partition.size >= partition.maxTotal;
-    if (!isFull || this.supplier.backoff.stalling.size > 0) this.dispatch(partition, now);
-    if (waiter.list) this.watch(waiter, terms.signal, options);
+    if (!isFull || this.backoff.stalling.size > 0) this.dispatch(partition, now);
+    if (waiter.list) this.watch(waiter, options);
     return lease;
   }
 
-  private enqueue(
-    partition: Partition<T>,
-    waiter: Borrower<T>,
-    terms: BorrowTerms,
-    millis: number,
-  ) {
-    const { waiters } = partition;
-    this.queue.enter(waiters, waiter, millis < 0 ? Infinity : millis);
-    if (terms.priority !== 0 || terms.group || waiters.order)
-      this.queue.rank(waiter, terms.priority, terms.group);
-    this.recountQueued(partition);
+  private limitOnQueueing(partition: Partition<T>, maxWaitMillis: number): Refusal | undefined {
+    const { waiters, maxWaiters } = partition;
+    const { config, only } = this.slots;
+    if (!config.blockWhenExhausted) return 'POOL_EXHAUSTED';
+    if (maxWaitMillis === 0) return 'POOL_TIMEOUT';
+    const isFull =
+      (maxWaiters >= 0 && Math.max(waiters.size - partition.incoming, 0) >= maxWaiters) ||
+      (!only && config.maxWaiters >= 0 && this.queue.queued >= config.maxWaiters);
+    return isFull ? 'POOL_QUEUE_FULL' : undefined;
   }
 
-  /** For a borrow that may not queue. It may still wait for an object that can be had or made. */
-  private enqueueIfSupplied(
+  /** Refuses a borrow that may not queue, unless an object can be had or a waiter is to make way. */
+  private admit(
     partition: Partition<T>,
-    waiter: Borrower<T>,
     terms: BorrowTerms,
-    millis: number,
-    reclaimed?: Partition<T>[],
-  ): void {
-    const { blockWhenExhausted, createTimeoutMillis } = this.slots.config;
-    const enqueue = () => this.enqueue(partition, waiter, terms, millis || createTimeoutMillis);
-    if (this.canSupply(partition, terms.group, reclaimed)) return enqueue();
-    if (blockWhenExhausted && millis === 0) return (enqueue(), this.timeOut(waiter));
-    const code = blockWhenExhausted ? 'POOL_QUEUE_FULL' : 'POOL_EXHAUSTED';
-    const displaced =
-      blockWhenExhausted && partition.waiters.displacedBy(terms.priority, terms.group);
-    if (displaced) return (enqueue(), this.refuse([displaced], code));
-    throw this.refused(
-      partition,
-      this.errors.refusal(partition, code, waiter.holder, this.atCap(terms.group)),
-    );
+    now: number,
+    limit: Refusal,
+    reclaimed: Reclaimed<T>,
+  ): Borrower<T> | undefined {
+    if (this.canSupply(partition, terms, reclaimed)) return undefined;
+    const displaced = limit === 'POOL_QUEUE_FULL' && displacedBy(partition.waiters, terms);
+    if (displaced) return displaced;
+    throw this.refused(partition, this.errors.refusal(limit, partition, terms, now));
+  }
+
+  private canSupply(partition: Partition<T>, terms: BorrowTerms, reclaimed: Reclaimed<T> = []) {
+    const { slots } = this;
+    const { waiters, counters } = partition;
+    if (this.isPaused || !this.groups.hasRoom(terms.group, waiters.order)) return false;
+    if (partition.incoming > waiters.demand || slots.nextIdle(partition)) return true;
+    if (!this.backoff.mayAttempt(partition)) return waiters.size + counters.numActive === 0;
+    if (partition.size >= partition.maxTotal) return reclaimed.includes(partition);
+    if (slots.hasRoom(partition) || reclaimed.length > 0 || slots.leastRecentlyUsed()) return true;
+    return !!this.budget?.mayGrant();
   }
 
   /** Left until the borrow is known to wait, as it may cost a timer, a listener or a closure. */
-  private watch(waiter: Borrower<T>, signal?: AbortSignal, options?: InternalBorrowOptions): void {
-    this.queue.watch(waiter, signal);
+  private watch(waiter: Borrower<T>, options: InternalBorrowOptions | undefined): void {
+    this.queue.watch(waiter);
     this.shedder.start();
-    if (this.events.listeners.wait && waiter.line) {
-      const { holder, line } = waiter;
-      this.events.emitInContext('wait', { key: line.owner.key, holder, ended: waiter.ended() });
+    if (this.events.listeners.wait || options?.onWait) this.announceWait(waiter, options);
+  }
+
+  private announceWait(waiter: Borrower<T>, options: InternalBorrowOptions | undefined): void {
+    const { list, terms } = waiter;
+    if (list && this.events.listeners.wait) {
+      const { key } = list.owner;
+      this.events.emitInContext('wait', { key, holder: terms.holder, ended: waiter.ended() });
     }
-    if (options?.onWait && waiter.line) options.onWait(this.withdrawalOf(waiter));
-  }
-
-  private isQueueFull(partition: Partition<T>): boolean {
-    const { waiters, maxWaiters } = partition;
-    const { config, only } = this.slots;
-    if (maxWaiters >= 0 && Math.max(waiters.size - partition.incoming, 0) >= maxWaiters)
-      return true;
-    return !only && config.maxWaiters >= 0 && this.queue.queued >= config.maxWaiters;
-  }
-
-  /** `reclaimed` has a partition for each slot that this borrow's own sweep is about to free. */
-  private canSupply(partition: Partition<T>, group?: string, reclaimed: Partition<T>[] = []) {
-    const { slots, queue } = this;
-    const { waiters, counters } = partition;
-    if (this.isPaused || (group && !queue.groups.hasRoom(group, waiters.order))) return false;
-    if (partition.incoming > waiters.demand || slots.nextIdle(partition)) return true;
-    if (!this.supplier.backoff.mayAttempt(partition))
-      return waiters.size + counters.numActive === 0;
-    if (partition.size >= partition.maxTotal) return reclaimed.includes(partition);
-    if (slots.hasRoom(partition) || reclaimed.length > 0 || slots.leastRecentlyUsed()) return true;
-    return slots.lacksPermit && this.budget!.mayGrant(queue.size);
-  }
-
-  /** Returns the group if it may hold no more. */
-  private atCap(group: string | undefined): string | undefined {
-    return group && !this.queue.groups.hasRoom(group) ? group : undefined;
+    if (waiter.list) options?.onWait?.((reason) => waiter.list && this.withdraw([waiter], reason));
   }
 
   serve(slot: Slot<T>, now: number): void {
-    const waiter = slot.partition.waiters.next;
-    const { startedAt, holder, extras } = waiter;
-    const group = extras && waiter.group;
+    const waiter = slot.partition.waiters.next();
     this.queue.leave(waiter);
     this.recountQueued(slot.partition);
-    waiter.resolve(this.lend(slot, startedAt, now, holder, group, extras?.site));
+    waiter.resolve(this.lend(slot, waiter.terms, waiter.startedAt, now));
   }
 
-  private lend(
-    slot: Slot<T>,
-    askedAt: number,
-    now: number,
-    holder?: string,
-    group?: string,
-    site?: CallSite,
-  ) {
+  private lend(slot: Slot<T>, terms: BorrowTerms, askedAt: number, now: number): PoolLease<T> {
     const { slots, events } = this;
     const { key, counters } = slot.partition;
-    const lease = new PoolLease(this, slot, slots.counters.borrowedCount + 1, now, holder);
+    const lease = new PoolLease(this, slot, terms, slots.counters.borrowedCount + 1, now);
     const waitMillis = now - askedAt;
-    if (group || site) lease.setOrigin(group, site);
     slots.toLent(slot, lease);
     this.recent.borrowed(now, waitMillis, slots.counters.numActive);
     counters.borrowed(now, waitMillis);
-    if (group) this.queue.groups.addHeld(group, 1);
-    this.onReady?.();
-    if (events.listeners.borrow) events.emit('borrow', { key, holder, waitMillis });
+    if (terms.group) this.groups.addHeld(terms.group, 1);
+    if (events.listeners.borrow) events.emit('borrow', { key, holder: terms.holder, waitMillis });
     return lease;
   }
 
   // Turning waiters away
 
-  timeOut(waiter: Borrower<T>): void {
-    const { holder, startedAt, group } = waiter;
-    const partition = waiter.line!.owner;
-    const error = this.errors.timeout(partition, startedAt, holder, this.atCap(group));
-    this.fail(waiter, error);
-    this.afterLeaving(partition);
-    this.events.emit('timeout', { key: partition.key, holder, error });
-  }
-
   /** All leave before any dispatch can serve one of them. */
   withdraw(waiters: Borrower<T>[], reason: unknown): void {
-    const partitions = waiters.map(({ line }) => line!.owner);
-    for (const waiter of waiters) this.reject(waiter, reason);
-    for (const partition of partitions) this.afterLeaving(partition);
+    for (const partition of waiters.map((waiter) => this.reject(waiter, reason))) {
+      this.supplier.unclaimSurplus(partition);
+      this.dispatch(partition);
+    }
+  }
+
+  refuse(waiter: Borrower<T>, code: Refusal): void {
+    const { list, terms, startedAt } = waiter;
+    const error = this.errors.refusal(code, list!.owner, terms, startedAt);
+    this.withdraw([waiter], error);
+    this.refused(list!.owner, error, startedAt);
   }
 
   failWaiters(partition: Partition<T>, cause: unknown, ticket?: number): void {
     const { waiters } = partition;
-    const now = readClock();
-    const failOne = (waiter: Borrower<T>) => {
+    const fail = (waiter: Borrower<T>) => {
+      const { startedAt, terms, dueAt } = waiter;
       // The two limits are equal by default, and the borrower's own is the one it should hear of.
-      if (this.queue.isOverdue(waiter, now)) return this.timeOut(waiter);
-      this.fail(
-        waiter,
-        this.errors.createFailed(partition, cause, waiter.startedAt, waiter.holder),
-      );
+      if (readClock() >= dueAt) return this.refuse(waiter, 'POOL_TIMEOUT');
+      const error = this.errors.createFailed(partition, cause, startedAt, terms.holder);
+      this.refused(this.reject(waiter, error), error, startedAt);
     };
     if (this.demandOf(partition) === 0) return;
-    if (ticket === undefined) return failOne(waiters.next);
-    while (waiters.first && waiters.first.value.ticket < ticket) failOne(waiters.first.value);
+    if (ticket === undefined) return fail(waiters.next());
+    while (waiters.first && waiters.first.value.ticket < ticket) fail(waiters.first.value);
   }
 
-  private refuse(waiters: Borrower<T>[], code: Refusal): void {
-    for (const waiter of waiters) {
-      const partition = waiter.line?.owner;
-      if (!partition) continue;
-      this.fail(
-        waiter,
-        this.errors.refusal(partition, code, waiter.holder, this.atCap(waiter.group)),
-      );
-      this.afterLeaving(partition);
-    }
-  }
-
-  private withdrawalOf(waiter: Borrower<T>): (reason: unknown) => void {
-    return (reason) => waiter.line && this.withdraw([waiter], reason);
-  }
-
-  private fail(waiter: Borrower<T>, error: PoolError): void {
-    const partition = waiter.line!.owner;
-    const now = readClock();
-    this.recent.waitedInVain(now, now - waiter.startedAt, this.slots.counters.numActive);
-    this.reject(waiter, error);
-    this.refused(partition, error);
-  }
-
-  private reject(waiter: Borrower<T>, error: unknown): void {
-    const partition = waiter.line!.owner;
+  protected reject(waiter: Borrower<T>, error: unknown): Partition<T> {
+    const partition = waiter.list!.owner;
     this.queue.leave(waiter);
     this.recountQueued(partition);
     waiter.resolve(Promise.reject(error));
+    return partition;
   }
 
-  private refused(partition: Partition<T>, error: PoolError): PoolError {
-    const { key, counters } = partition;
-    counters.refused(readClock(), error.code);
-    this.slots.forgetIfEmpty(partition);
-    if (this.slots.lacksPermit && !this.isClosed) this.budget!.ask();
-    if (error.code !== 'POOL_TIMEOUT')
-      this.events.emit('reject', { key, holder: error.holder, error });
+  /** Counts and reports a failed borrow. `askedAt` is given for one that waited. */
+  protected refused(partition: Partition<T>, error: PoolError, askedAt?: number): PoolError {
+    const { slots, events } = this;
+    const now = readClock();
+    const report = { key: partition.key, holder: error.holder };
+    if (askedAt !== undefined)
+      this.recent.waitedInVain(now, now - askedAt, slots.counters.numActive);
+    partition.counters.refused(now, error.code);
+    slots.forgetIfEmpty(partition);
+    this.budget?.ask();
+    if (error instanceof PoolTimeoutError) events.emit('timeout', { ...report, error });
+    else events.emit('reject', { ...report, error });
     return error;
-  }
-
-  private afterLeaving(partition: Partition<T>): void {
-    this.supplier.unclaimSurplus(partition);
-    this.dispatch(partition);
   }
 
   /** A plain pool's own line tells how many are queued. */
@@ -321,36 +249,29 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     const heldMillis = now - borrowedAt;
     this.recent.held(now, heldMillis, slots.counters.numActive);
     slots.toPreparing(slot);
-    counters.leaseEnded();
-    if (group) this.queue.groups.addHeld(group, -1);
-    if (!reason) {
-      const { maxUses } = slots.config;
-      counters.returned(now, heldMillis);
-      if (events.listeners.return) events.emit('return', { key, holder, heldMillis });
-      if ((maxUses > 0 && slot.uses >= maxUses) || now >= slot.expiresAt)
-        slots.markRetired(slot, 'expired');
-    }
+    counters.leaseEnded(now, heldMillis, !reason);
+    if (group) this.groups.addHeld(group, -1);
+    if (!reason && events.listeners.return) events.emit('return', { key, holder, heldMillis });
+    const { maxUses, maxPerGroup } = slots.config;
+    if ((maxUses > 0 && slot.uses >= maxUses) || now >= slot.expiresAt)
+      slots.markRetired(slot, 'expired');
     const done = reason
       ? this.lifecycle.destroy(slot, reason, closing)
       : this.reset(slot, this.runner.steps.return, now);
-    if (group && slots.config.maxPerGroup > 0) this.dispatchAll(this.queue.linesOf(group));
+    if (group && maxPerGroup > 0) this.dispatchAll(this.groups.waitersOf(group).map(lineOf));
     return done;
   }
 
-  retire(slot: Slot<T>, scope: RetireScope): void {
-    this.lifecycle.reportUnfit(slot, scope);
-  }
-
   reset(slot: Slot<T>, steps: readonly Step[], now: number): Promise<void> {
-    if (steps.length === 0) return this.shelve(slot, undefined, now);
-    const outcome = this.runner.run(slot, steps);
-    return outcome instanceof Promise
-      ? this.shelveLater(slot, outcome)
-      : this.shelve(slot, outcome, now);
+    return steps.length === 0
+      ? this.shelve(slot, undefined, now)
+      : this.runAndShelve(slot, steps, now);
   }
 
   /** A method of its own, since a closure costs its function an allocation even where it is unused. */
-  private shelveLater(slot: Slot<T>, outcome: Promise<Failure | undefined>): Promise<void> {
+  private runAndShelve(slot: Slot<T>, steps: readonly Step[], now: number): Promise<void> {
+    const outcome = this.runner.run(slot, steps);
+    if (!(outcome instanceof Promise)) return this.shelve(slot, outcome, now);
     return outcome.then((failure) => this.shelve(slot, failure, readClock()));
   }
 
@@ -371,7 +292,6 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     if (partition.idle.size >= partition.maxIdle && demand <= partition.activating.size)
       return lifecycle.destroy(slot, 'surplus');
     slots.toIdle(slot);
-    this.onReady?.();
     if (this.queue.size > 0) this.dispatch(partition, now);
     return DONE;
   }
@@ -381,11 +301,10 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
   }
 
   freed(slot: Slot<T>, replacement: Slot<T> | undefined): void {
-    this.supplier.backoff.forget(slot);
+    this.backoff.forget(slot);
     this.budget?.usageChanged();
     if (replacement) this.supplier.create(replacement);
     this.dispatch(slot.partition);
-    this.onFreed(slot.partition);
   }
 
   // Dispatching
@@ -401,18 +320,15 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
    * read for a caller that has just made one.
    */
   dispatch(partition: Partition<T>, now?: number): void {
-    if (this.isDispatching) return void this.backlog.push(partition);
+    const { backlog, slotQueue } = this;
+    if (this.isDispatching) return void backlog.push(partition);
     this.isDispatching = true;
     try {
-      for (let next: Partition<T> | undefined = partition; next; next = this.backlog.pop()) {
+      for (let next: Partition<T> | undefined = partition; next; next = backlog.pop()) {
         this.lendIdle(next, now);
         this.rank(next);
         this.slots.forgetIfEmpty(next);
-        while (
-          this.backlog.length === 0 &&
-          this.slotQueue.first &&
-          this.grantSlot(this.slotQueue.first.owner)
-        );
+        while (backlog.length === 0 && slotQueue.first && this.grantSlot(slotQueue.first.owner));
         now = undefined;
       }
     } finally {
@@ -420,7 +336,7 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
     }
   }
 
-  dispatchAll(lines = this.queue.lines.toArray()): void {
+  dispatchAll(lines: WaitLine<Partition<T>>[] = this.queue.lines.toArray()): void {
     for (const { owner } of lines.reverse()) this.backlog.push(owner);
     if (lines.length > 0) this.dispatch(this.backlog.pop()!);
   }
@@ -441,74 +357,32 @@ export class Pool<T extends object, Budget extends BudgetLink = BudgetLink> {
 
   /** Queues a key for a slot if it needs a new object, and may make one. */
   private rank(partition: Partition<T>): void {
+    const { waiters, incoming } = partition;
     this.recountQueued(partition);
-    if (this.needsSlot(partition)) this.slotQueue.set(partition.waiters, partition.incoming);
-    else this.slotQueue.delete(partition.waiters);
+    this.slotQueue.rank(waiters, this.needsSlot(partition) ? waiters.next(incoming) : undefined);
   }
 
   private needsSlot(partition: Partition<T>): boolean {
-    const { backoff } = this.supplier;
     return (
       this.demandOf(partition) > partition.incoming &&
-      (partition.size < partition.maxTotal || !!backoff.expendable(partition)) &&
-      backoff.mayAttempt(partition)
+      (partition.size < partition.maxTotal || !!this.backoff.expendable(partition)) &&
+      this.backoff.mayAttempt(partition)
     );
   }
 
   /** Returns `false` if the pool is full and nothing can give way. */
   private grantSlot(partition: Partition<T>): boolean {
-    const { slots, supplier } = this;
-    if (slots.lacksPermit) this.budget!.ask();
+    const { slots, backoff } = this;
+    this.budget?.ask();
     // The ranking is stale if a hook has changed this key during the current dispatch.
-    if (
-      this.needsSlot(partition) &&
-      (slots.hasRoom(partition) || !supplier.cancelHungCreate(partition))
-    ) {
+    if (this.needsSlot(partition) && (slots.hasRoom(partition) || !backoff.makeRoom(partition))) {
       const victim = slots.size === slots.maxTotal ? slots.leastRecentlyUsed() : undefined;
       if (!victim && !slots.hasRoom(partition)) return false;
-      supplier.order(partition, victim);
+      this.supplier.order(partition, victim);
     }
     this.rank(partition);
     return true;
   }
-
-  // Limits
-
-  configure(config: EngineConfig): void {
-    const { slots } = this;
-    slots.configure(config);
-    this.runner.configure(config);
-    this.queue.groups.setMaxPerGroup(orInfinity(config.maxPerGroup));
-    this.supplier.backoff.maxPauseMillis = config.createBackoffMillis;
-    this.shedder.restart(config.targetWaitMillis);
-    for (const partition of slots.partitions.values()) this.lifecycle.trim(partition);
-    this.lifecycle.trimTotal();
-    this.dispatchAll();
-  }
-
-  /** Turns the waiters away, and stops making objects. Holders carry on. */
-  stopServing(): void {
-    const { lines } = this.queue;
-    const waiting = lines.toArray();
-    this.isClosed = true;
-    // No listener may run, and find someone to serve, before the last waiter is gone.
-    const waiters = waiting.flatMap((line) =>
-      line.toArray().map((each) => [each, line.owner] as const),
-    );
-    const refusals = waiters.map(([waiter, partition]) => {
-      const error = this.errors.closed(waiter.holder);
-      this.reject(waiter, error);
-      return [partition, error] as const;
-    });
-    this.shedder.restart(-1);
-    this.supplier.backoff.stop();
-    this.dispatchAll(waiting);
-    for (const [partition, error] of refusals) this.refused(partition, error);
-    this.runner.createLimit.giveUp(this.errors.closed());
-    for (const slot of this.slots.idle.toArray()) void this.lifecycle.retire(slot, 'closed');
-  }
-
-  private isDown(partition: Partition<T>): boolean {
-    return partition.counters.numActive === 0 && this.supplier.backoff.isFailing(partition);
-  }
 }
+
+const lineOf = <Owner>(waiter: Waiter<Owner>) => waiter.list!;

@@ -6,14 +6,14 @@ import type { DestroyReason } from '../interfaces/pooled-object-factory.interfac
 import { Link, LinkedList } from '../utils/linked-list.js';
 import { Counters } from './counters.js';
 import type { PoolLease } from './lease.js';
-import { WaitLine } from './queue/wait-line.js';
+import { WaitLine } from './wait-queue.js';
 
 /** Objects made together would otherwise all retire together. */
 const LIFETIME_JITTER = 0.25;
 
 /**
- * `reserved`: its create has not begun. `preparing`: an activate, validate or passivate hook has it. `testing`: the same, while it keeps
- * its place among the idle. `destroyed` begins when the destroy does, and is final.
+ * `reserved`: its create has not begun. `preparing`: an activate, validate or passivate hook has it.
+ * `testing`: the same, while it stays among the idle. `destroyed` begins with the destroy, and is final.
  */
 type SlotState = 'reserved' | 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
 
@@ -56,7 +56,7 @@ class PartitionRecord<T extends object> {
   /** Those of them that are being destroyed. */
   leaving = 0;
   /** Those of them that are being made for the idle list. */
-  adding = 0;
+  readonly adding = new LinkedList<Slot<T>>();
   /** Longest idle first. */
   readonly idle = new LinkedList<Slot<T>>();
   readonly waiters: WaitLine<Partition<T>> = new WaitLine<Partition<T>>(this);
@@ -103,6 +103,8 @@ export class Slots<T extends object> {
   lastFailure: { key: string | undefined; error: unknown } | undefined = undefined;
   /** The one partition of a plain pool. Its idle list serves as the pool's, which halves the upkeep. */
   readonly only: Partition<T> | undefined = undefined;
+  private change: Promise<boolean> | undefined = undefined;
+  private onChange: ((isReady: boolean) => void) | undefined = undefined;
   private leaving = 0;
   private permits = Infinity;
 
@@ -128,11 +130,6 @@ export class Slots<T extends object> {
   setPermits(permits: number): void {
     this.permits = permits;
     this.maxTotal = Math.min(orInfinity(this.config.maxTotal), permits);
-  }
-
-  /** Whether only a budget keeps the pool from growing. */
-  get lacksPermit(): boolean {
-    return this.size >= this.permits && this.size < orInfinity(this.config.maxTotal);
   }
 
   /** How many objects are above a cap that has been lowered, and not yet on their way out. */
@@ -166,10 +163,6 @@ export class Slots<T extends object> {
     write(partition).isPinned = isPinned;
   }
 
-  addAdding(partition: Partition<T>, change: number): void {
-    write(partition).adding += change;
-  }
-
   setFailure(partition: Partition<T>, failure: Partition<T>['lastFailure']): void {
     const { key } = partition;
     write(partition).lastFailure = failure;
@@ -193,9 +186,17 @@ export class Slots<T extends object> {
     return firstUntested(this.idle.first);
   }
 
+  /** Resolves to `true` when an object becomes idle or is lent, and to `false` when a slot is freed. */
+  nextChange(): Promise<boolean> {
+    return (this.change ??= new Promise((resolve) => {
+      this.onChange = (isReady) => ((this.change = this.onChange = undefined), resolve(isReady));
+    }));
+  }
+
   /** Takes a free slot, or the one that `victim` will leave. */
-  reserve(partition: Partition<T>, victim?: Slot<T>): Slot<T> {
+  reserve(partition: Partition<T>, purpose: 'creating' | 'adding', victim?: Slot<T>): Slot<T> {
     const slot = new SlotRecord(partition);
+    partition[purpose].append(slot.keyLink);
     this.all.add(slot);
     write(partition).size++;
     if (victim) write(victim).replacement = slot;
@@ -208,15 +209,16 @@ export class Slots<T extends object> {
   }
 
   fill(slot: Slot<T>, object: T, now: number): void {
-    Object.assign(slot, { object, state: 'preparing', createdAt: now, idleSince: now });
+    write(slot).state = 'preparing';
+    write(slot).object = object;
+    write(slot).createdAt = write(slot).idleSince = now;
     this.setExpiry(slot);
   }
 
   /** Counts on the slot to serve a waiter of its key. */
-  toIncoming(slot: Slot<T>, stage: 'creating' | 'activating'): void {
-    if (stage === 'activating') write(slot).state = 'preparing';
-    slot.poolLink.leave();
-    slot.partition[stage].append(slot.keyLink);
+  toActivating(slot: Slot<T>): void {
+    this.toPreparing(slot);
+    slot.partition.activating.append(slot.keyLink);
   }
 
   isIncoming({ keyLink: { list }, partition }: Slot<T>): boolean {
@@ -232,6 +234,7 @@ export class Slots<T extends object> {
     write(slot).state = 'idle';
     slot.partition.idle.append(slot.keyLink);
     if (!this.only) this.idle.append(slot.poolLink);
+    this.onChange?.(true);
   }
 
   setIdleSince(slot: Slot<T>, now: number): void {
@@ -240,6 +243,7 @@ export class Slots<T extends object> {
 
   setTesting(slot: Slot<T>, isTesting: boolean): void {
     write(slot).state = isTesting ? 'testing' : 'idle';
+    if (!isTesting) this.onChange?.(true);
   }
 
   toLent(slot: Slot<T>, lease: PoolLease<T>): void {
@@ -249,6 +253,7 @@ export class Slots<T extends object> {
     slot.keyLink.leave();
     this.lent.append(slot.poolLink);
     if (this.lastFailure || slot.partition.lastFailure) this.setFailure(slot.partition, undefined);
+    this.onChange?.(true);
   }
 
   /** Takes the slot from its holder, or from the list that it is on. */
@@ -281,6 +286,7 @@ export class Slots<T extends object> {
     this.all.delete(slot);
     write(partition).size--;
     write(partition).leaving--;
+    this.onChange?.(false);
     // The object's listeners keep this slot alive, and would keep a whole line of others with it.
     write(slot).replacement = undefined;
     if (replacement) return replacement;

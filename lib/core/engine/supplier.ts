@@ -1,15 +1,14 @@
 import type { FactoryHook } from '../interfaces/pool-events.interface.js';
+import type { CreateBackoff } from '../overload/create-backoff.js';
 import { detached } from '../utils/detached.js';
-import { CreateBackoff } from './create-backoff.js';
+import { DONE } from '../utils/promises.js';
 import { type FactoryRunner, type Failure, HookTimeoutError, type Step } from './factory-runner.js';
 import type { ObjectLifecycle } from './object-lifecycle.js';
 import type { Partition, Slot, Slots } from './slots.js';
 
 /** Where ready objects go, and who is told of those that never become ready. */
 interface Customer<T extends object> {
-  /** The ticket that the next waiter will get. */
-  readonly nextTicket: number;
-  readonly onReady: (() => void) | undefined;
+  readonly backoff: CreateBackoff<T>;
   demandOf(partition: Partition<T>): number;
   /** Lends the object to the next waiter of its key. */
   serve(slot: Slot<T>, now: number): void;
@@ -22,16 +21,12 @@ interface Customer<T extends object> {
 
 /** Looks after objects until they are fit to lend: makes, activates and tests them. */
 export class Supplier<T extends object> {
-  readonly backoff: CreateBackoff<T>;
-
   constructor(
     private readonly slots: Slots<T>,
     private readonly runner: FactoryRunner<T>,
     private readonly lifecycle: ObjectLifecycle<T>,
     private readonly pool: Customer<T>,
-  ) {
-    this.backoff = new CreateBackoff(slots, (partition) => pool.dispatch(partition));
-  }
+  ) {}
 
   /** Whether an object that is not in use can be lent as it is. */
   isReady(slot: Slot<T>, now: number): boolean {
@@ -40,9 +35,8 @@ export class Supplier<T extends object> {
 
   /** Has a new object made in a free slot, or in the slot of an idle `victim` once that is gone. */
   order(partition: Partition<T>, victim: Slot<T> | undefined): void {
-    const slot = this.slots.reserve(partition, victim);
-    this.slots.toIncoming(slot, 'creating');
-    this.backoff.begin(slot, this.pool.nextTicket, true);
+    const slot = this.slots.reserve(partition, 'creating', victim);
+    this.pool.backoff.begin(slot, true);
     if (victim) void this.lifecycle.destroy(victim, 'evicted');
     else this.create(slot);
   }
@@ -55,11 +49,23 @@ export class Supplier<T extends object> {
     if (this.pool.demandOf(partition) === 0 || isAboveCap)
       return void lifecycle.destroy(slot, 'surplus');
     detached(() => {
-      lifecycle.create(slot).then(
+      lifecycle.create(slot, []).then(
         () => this.created(slot),
         (error: unknown) => void this.createFailed(slot, error),
       );
     });
+  }
+
+  /** Makes one object for the idle list, in a slot that the caller has seen to be free. */
+  addIdle(partition: Partition<T>, occasion: 'reset' | 'probe', isCancellable: boolean) {
+    const slot = this.slots.reserve(partition, 'adding');
+    this.pool.backoff.begin(slot, isCancellable);
+    return detached(() =>
+      this.lifecycle.create(slot, this.runner.steps[occasion]).then(
+        () => (this.slots.setFailure(partition, undefined), this.deliver(slot, [])),
+        (error: unknown) => this.createFailed(slot, error).then(() => Promise.reject(error)),
+      ),
+    );
   }
 
   /** Readies an idle or new object for whoever is next in line when it is done. */
@@ -67,17 +73,10 @@ export class Supplier<T extends object> {
     const isNew = slot.state !== 'idle';
     const steps = this.stepsFor(slot, now);
     if (steps.length === 0 && !isNew) return this.pool.serve(slot, now);
-    this.slots.toIncoming(slot, 'activating');
+    this.slots.toActivating(slot);
     const outcome = this.runner.run(slot, steps);
     if (!(outcome instanceof Promise)) return this.activated(slot, isNew, outcome);
     detached(() => void outcome.then((failure) => this.activated(slot, isNew, failure)));
-  }
-
-  /** Makes one object for the idle list, in a slot that the caller has seen to be free. */
-  addIdle(partition: Partition<T>, steps: readonly Step[], isCancellable: boolean): Promise<void> {
-    const slot = this.slots.reserve(partition);
-    this.backoff.begin(slot, this.pool.nextTicket, isCancellable);
-    return detached(() => this.fillIdle(slot, steps));
   }
 
   /** Validates an idle object where it stands, and destroys it if it fails. */
@@ -91,12 +90,10 @@ export class Supplier<T extends object> {
       await this.lifecycle.destroy(slot, reason);
     } else {
       slots.setTesting(slot, false);
-      this.pool.onReady?.();
       this.pool.dispatch(slot.partition);
     }
-    return (
-      failure ?? (reason === 'invalid' ? { hook: 'validate', error: slot.causeOfDeath } : undefined)
-    );
+    if (failure || reason !== 'invalid') return failure;
+    return { hook: 'validate', error: slot.causeOfDeath };
   }
 
   /**
@@ -118,20 +115,7 @@ export class Supplier<T extends object> {
    */
   unclaimSurplus(partition: Partition<T>): void {
     if (partition.incoming <= this.pool.demandOf(partition)) return;
-    const stage = partition.activating.size > 0 ? partition.activating : partition.creating;
-    this.slots.toUnclaimed(stage.first!.value);
-  }
-
-  /** Frees a slot that `partition` could use, if a hung create has one. */
-  cancelHungCreate(partition: Partition<T>): boolean {
-    const { backoff } = this;
-    if (backoff.stalling.size === 0) return false;
-    let slot = backoff.expendable(partition);
-    if (partition.size < partition.maxTotal) {
-      for (const other of backoff.stalling) slot ??= backoff.expendable(other);
-    }
-    if (slot) this.cancel(slot);
-    return !!slot;
+    this.slots.toUnclaimed((partition.activating.first ?? partition.creating.first)!.value);
   }
 
   /** The hooks that the object must pass before it is lent. */
@@ -153,83 +137,52 @@ export class Supplier<T extends object> {
   }
 
   private created(slot: Slot<T>): void {
-    const { pool } = this;
-    const { partition } = slot;
-    if (slot.retiredAs === 'invalid') return void this.createFailed(slot, slot.causeOfDeath);
-    if (!slot.retiredAs && pool.demandOf(partition) > partition.activating.size)
-      return this.activate(slot, performance.now());
-    this.deliver(slot, true);
+    const { partition, retiredAs } = slot;
+    if (retiredAs === 'invalid') void this.createFailed(slot, slot.causeOfDeath);
+    else if (retiredAs || this.pool.demandOf(partition) <= partition.activating.size)
+      void this.deliver(slot, this.runner.steps.reset);
+    else this.activate(slot, performance.now());
   }
 
   private activated(slot: Slot<T>, isNew: boolean, failure: Failure | undefined): void {
     const { partition } = slot;
-    if (failure?.hook === 'validate') partition.counters.count('destroyedByBorrowValidationCount');
-    if (isNew && (failure || slot.retiredAs === 'invalid')) {
-      return void this.createFailed(
-        slot,
-        failure ? failure.error : slot.causeOfDeath,
-        failure?.hook,
-      );
-    }
+    const { hook, error = slot.causeOfDeath } = failure ?? {};
+    if (hook === 'validate') partition.counters.count('destroyedByBorrowValidationCount');
+    if (isNew && (failure || slot.retiredAs === 'invalid'))
+      return void this.createFailed(slot, error, hook);
     if (failure) {
       this.slots.markRetired(slot, 'invalid');
       this.slots.setFailure(partition, failure);
-      if (failure.hook === 'validate') this.doubtSiblings(partition, failure);
+      if (hook === 'validate') this.doubtSiblings(partition, failure);
     }
-    this.deliver(slot, isNew, this.pool.demandOf(partition) > 0);
+    const isWanted = this.pool.demandOf(partition) > 0;
+    void this.deliver(slot, isWanted ? undefined : this.runner.steps.reset);
   }
 
-  /** Hands over an object that has been through its hooks. */
-  private deliver(slot: Slot<T>, isNew: boolean, isWanted = false): void {
+  /** Hands over an object that has been through its hooks: to a waiter, unless it is to be `reset`. */
+  private deliver(slot: Slot<T>, reset: readonly Step[] | undefined): Promise<void> {
     const { pool } = this;
-    const hung = isNew ? this.backoff.succeed(slot) : undefined;
+    let done = DONE;
+    pool.backoff.succeed(slot);
     this.slots.toPreparing(slot);
-    if (slot.retiredAs) void this.lifecycle.destroy(slot, slot.retiredAs);
-    else if (isWanted) pool.serve(slot, performance.now());
-    else void pool.reset(slot, this.runner.steps.reset, performance.now());
-    hung?.forEach((other) => this.cancel(other));
+    if (slot.retiredAs) done = this.lifecycle.destroy(slot, slot.retiredAs);
+    else if (reset) done = pool.reset(slot, reset, performance.now());
+    else pool.serve(slot, performance.now());
     pool.dispatch(slot.partition);
-  }
-
-  private async fillIdle(slot: Slot<T>, steps: readonly Step[]): Promise<void> {
-    const { slots, pool } = this;
-    const { partition } = slot;
-    slots.addAdding(partition, 1);
-    try {
-      await this.lifecycle.create(slot);
-      const failure = await this.runner.run(slot, steps);
-      if (failure) throw failure.error;
-    } catch (error) {
-      slots.addAdding(partition, -1);
-      await this.createFailed(slot, error);
-      throw error;
-    }
-    slots.addAdding(partition, -1);
-    slots.setFailure(partition, undefined);
-    const hung = this.backoff.succeed(slot);
-    const shelved = pool.reset(slot, [], performance.now());
-    hung.forEach((other) => this.cancel(other));
-    pool.dispatch(partition);
-    await shelved;
+    return done;
   }
 
   /** With no back-off each failure costs one waiter its borrow, so no factory is retried in a loop. */
-  private createFailed(slot: Slot<T>, error: unknown, hook: FactoryHook = 'create'): unknown {
-    if (slot.state === 'destroyed') return undefined;
+  private createFailed(slot: Slot<T>, error: unknown, hook: FactoryHook = 'create'): Promise<void> {
+    if (slot.state === 'destroyed') return DONE;
     const { slots, pool } = this;
     const { partition } = slot;
-    const ticket = this.backoff.fail(slot, error instanceof HookTimeoutError);
+    const ticket = pool.backoff.fail(slot, error instanceof HookTimeoutError);
     const wasNeeded = slots.isIncoming(slot) && pool.demandOf(partition) >= partition.incoming;
     slots.setFailure(partition, { hook, error });
     if (ticket !== undefined || wasNeeded) pool.failWaiters(partition, error, ticket);
     const destroyed = this.lifecycle.destroy(slot, slot.retiredAs ?? 'invalid');
     pool.dispatch(partition);
     return destroyed;
-  }
-
-  private cancel(slot: Slot<T>): void {
-    if (slot.state !== 'creating') return;
-    const error = new Error('create() got no answer, and was given up for a newer attempt');
-    this.lifecycle.cancelCreate(slot, error);
   }
 }

@@ -15,9 +15,8 @@ export class AbortWatch<Item> {
   }
 
   delete(signal: AbortSignal, item: Item): void {
-    const items = this.watched.get(signal)!;
-    items.delete(item);
-    if (items.size > 0) return;
+    const items = this.watched.get(signal);
+    if (!items?.delete(item) || items.size > 0) return;
     this.watched.delete(signal);
     signal.removeEventListener('abort', this.listener);
   }

@@ -1,13 +1,15 @@
 import { isThenable, noop } from '../../utils/promises.js';
+import type { Pool } from '../pool.js';
 import type { Slot } from '../slots.js';
-import type { MaintainedPool } from './maintained-pool.interface.js';
 
 /** Looks over the idle objects, and destroys those that are too old, unwanted or broken. */
 export class Evictor<T extends object> {
   /** Runs that look at only some objects carry on from each other until a pass is complete. */
   private examined = new WeakSet<Slot<T>>();
 
-  constructor(private readonly pool: MaintainedPool<T>) {}
+  constructor(
+    private readonly pool: Pick<Pool<T>, 'slots' | 'lifecycle' | 'supplier' | 'events'>,
+  ) {}
 
   async run(): Promise<void> {
     const { slots, lifecycle, supplier } = this.pool;

@@ -1,12 +1,12 @@
 import { describeHolder } from '../../errors/describe-holders.js';
 import { detached } from '../../utils/detached.js';
-import { writeLog } from '../../utils/write-log.js';
 import { DONE } from '../../utils/promises.js';
 import { describePool } from '../../utils/text.js';
 import { ThrottledLog } from '../../utils/throttled-log.js';
+import { writeLog } from '../../utils/write-log.js';
 import type { PoolLease } from '../lease.js';
+import type { Pool } from '../pool.js';
 import type { Partition } from '../slots.js';
-import type { MaintainedPool } from './maintained-pool.interface.js';
 
 /** The event, the code in the log and the headline of each kind of report. */
 const REPORTS = {
@@ -36,7 +36,7 @@ export class LeakWatch<T extends object> {
   private readonly suspected = new WeakSet<PoolLease<T>>();
   private readonly logs: Partial<Record<Finding, ThrottledLog>> = {};
 
-  constructor(private readonly pool: MaintainedPool<T>) {}
+  constructor(private readonly pool: Pick<Pool<T>, 'name' | 'abandoned' | 'slots' | 'events'>) {}
 
   /** Returns the partition of each object that it reclaimed. */
   readonly sweepOnBorrow = (key: string | undefined, now: number): Partition<T>[] | undefined => {

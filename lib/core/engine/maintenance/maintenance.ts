@@ -1,8 +1,8 @@
 import { defaultEvictionPolicy } from '../../config/eviction-policy.js';
 import { startTimer } from '../../utils/detached.js';
+import type { Pool } from '../pool.js';
 import { Evictor } from './evictor.js';
 import { LeakWatch } from './leak-watch.js';
-import type { MaintainedPool } from './maintained-pool.interface.js';
 import { TopUp } from './top-up.js';
 
 const MIN_PERIOD_MILLIS = 10;
@@ -19,7 +19,7 @@ export class Maintenance<T extends object> {
   private timer: NodeJS.Timeout | undefined;
   private isEvicting = false;
 
-  constructor(private readonly pool: MaintainedPool<T>) {
+  constructor(private readonly pool: Pool<T>) {
     this.evictor = new Evictor(pool);
     this.leaks = new LeakWatch(pool);
     this.topUp = new TopUp(pool);

@@ -1,33 +1,31 @@
 import type { PoolErrorCode } from '../../errors/pool.error.js';
 import { detached } from '../../utils/detached.js';
 import type { Counters } from '../counters.js';
+import type { Pool } from '../pool.js';
 import type { Partition } from '../slots.js';
-import type { MaintainedPool } from './maintained-pool.interface.js';
 
 /** Stands in for `maxWaitMillis` in a pool whose borrowers wait forever, or not at all. */
 const DEFAULT_STALL_MILLIS = 30_000;
 
 type Verdict = PoolErrorCode | undefined;
+type Probe = { at: number; verdict: Promise<Verdict> };
+type Needs = 'isClosed' | 'isPaused' | 'slots' | 'queue' | 'supplier' | 'backoff' | 'budget';
 
 /** Finds out whether the pool could serve, without borrowing and without queueing. */
 export class Prober<T extends object> {
-  private readonly running = new Map<
-    string | undefined,
-    { at: number; verdict: Promise<Verdict> }
-  >();
-  private change: { next: Promise<boolean>; announce(isReady: boolean): void } | undefined;
+  private readonly running = new Map<string | undefined, Probe>();
 
-  constructor(private readonly pool: MaintainedPool<T>) {}
+  constructor(private readonly pool: Pick<Pool<T>, Needs>) {}
 
   /** Resolves to what is wrong, if anything. Callers share a probe, until it seems to have hung. */
   async probe(key: string | undefined): Promise<Verdict> {
-    const { slots, supplier, isClosed, isPaused } = this.pool;
+    const { slots, backoff, isClosed, isPaused } = this.pool;
     if (isClosed) return 'POOL_CLOSED';
     // Probing some key would let one dead tenant take the whole service out.
     if (isPaused || (key === undefined && !slots.only)) return this.judgeCounts();
     const at = performance.now();
     let probe = this.running.get(key);
-    if (!probe || at - probe.at > supplier.backoff.patienceMillis) {
+    if (!probe || at - probe.at > backoff.patienceMillis) {
       const forget = () => this.running.get(key) === probe && this.running.delete(key);
       probe = { at, verdict: detached(() => this.examine(key).finally(forget)) };
       this.running.set(key, probe);
@@ -43,12 +41,8 @@ export class Prober<T extends object> {
     );
   }
 
-  slotFreed(): void {
-    this.change?.announce(false);
-  }
-
   private async examine(key: string | undefined): Promise<Verdict> {
-    const { slots, supplier, runner, budget } = this.pool;
+    const { slots, supplier, backoff, budget } = this.pool;
     // A stale idle object says nothing about the backend, so the next one gets its turn.
     for (let tries = slots.partitions.get(key)?.idle.size ?? 0; tries > 0; tries--) {
       const known = slots.partitions.get(key);
@@ -58,23 +52,21 @@ export class Prober<T extends object> {
       if (!failure) return undefined;
       supplier.doubtSiblings(known, failure);
     }
-    if (slots.lacksPermit && slots.size === 0) budget!.ask();
+    if (slots.size === 0) budget?.ask();
     const known = slots.partitions.get(key);
-    if (known && !slots.hasRoom(known) && supplier.backoff.mayAttempt(known))
-      supplier.cancelHungCreate(known);
+    if (known && !slots.hasRoom(known) && backoff.mayAttempt(known)) backoff.makeRoom(known);
     if (this.pool.isClosed) return 'POOL_CLOSED';
     if (this.pool.isPaused) return this.judgeCounts();
 
     const partition = slots.partitionFor(key);
-    if (!supplier.backoff.mayAttempt(partition)) return this.judgeFailing(partition);
+    if (!backoff.mayAttempt(partition)) return this.judgeFailing(partition);
     if (!slots.hasRoom(partition)) {
       slots.forgetIfEmpty(partition);
       const verdict = this.judgeFull(partition);
       if (verdict || !this.hasSlotInHook(partition)) return verdict;
-      return (await this.nextChange()) ? undefined : this.examine(key);
+      return (await slots.nextChange()) ? undefined : this.examine(key);
     }
-    const { test, reset } = runner.steps;
-    return supplier.addIdle(partition, test.length > 0 ? test : reset, true).then(
+    return supplier.addIdle(partition, 'probe', true).then(
       () => undefined,
       () => (this.pool.isClosed ? 'POOL_CLOSED' : this.judgeFailing(partition)),
     );
@@ -82,7 +74,7 @@ export class Prober<T extends object> {
 
   /** A pool whose backend allows it no more objects is as well as a full one. */
   private judgeFailing(partition: Partition<T>): Verdict {
-    if (!this.pool.supplier.backoff.isAtLimit(partition)) return 'POOL_CREATE_FAILED';
+    if (!this.pool.backoff.isAtLimit(partition)) return 'POOL_CREATE_FAILED';
     return this.judgeProgress(partition.counters, partition.waiters.size);
   }
 
@@ -96,12 +88,7 @@ export class Prober<T extends object> {
     const { slots, queue, budget, isPaused } = this.pool;
     if (isPaused || this.isSaturated(undefined))
       return this.judgeProgress(slots.counters, queue.size);
-    if (slots.size > 0 || !slots.lacksPermit) return undefined;
-    if (!budget!.status().reachable) return 'POOL_CREATE_FAILED';
-    // With nothing lent there is no return to wait for, so only a recent refusal counts.
-    const { refusedAt, progressAt } = slots.counters;
-    const isStarved = refusedAt > progressAt && performance.now() - refusedAt < this.stallMillis;
-    return isStarved ? 'POOL_EXHAUSTED' : undefined;
+    return budget?.judge(this.stallMillis);
   }
 
   /** A pool is stuck if it has gone a whole wait without progress while borrowers wanted it. */
@@ -122,17 +109,5 @@ export class Prober<T extends object> {
     const full = partition.size >= partition.maxTotal ? partition : this.pool.slots;
     const isBeingTested = full.idle.size > 0 && partition.idle.first?.value.state === 'testing';
     return isBeingTested || full.counters.numActive + full.idle.size < full.size;
-  }
-
-  /** Resolves to `true` when an object becomes idle or is lent, and to `false` when a slot is freed. */
-  private nextChange(): Promise<boolean> {
-    if (this.change) return this.change.next;
-    let announce!: (isReady: boolean) => void;
-    const next = new Promise<boolean>((resolve) => {
-      announce = (isReady) => ((this.change = this.pool.onReady = undefined), resolve(isReady));
-    });
-    this.change = { next, announce };
-    this.pool.onReady = () => announce(true);
-    return next;
   }
 }

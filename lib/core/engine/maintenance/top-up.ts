@@ -1,10 +1,12 @@
 import { startTimer } from '../../utils/detached.js';
 import { allFinished, noop } from '../../utils/promises.js';
+import type { Pool } from '../pool.js';
 import type { Partition } from '../slots.js';
-import type { MaintainedPool } from './maintained-pool.interface.js';
 
 const FIRST_DELAY_MILLIS = 100;
 const MAX_DELAY_MILLIS = 5000;
+
+type Needs = 'isClosed' | 'isPaused' | 'slots' | 'supplier' | 'backoff' | 'budget' | 'errors';
 
 /** Makes objects that nobody has asked for yet: on request, and to keep `minIdle`. */
 export class TopUp<T extends object> {
@@ -16,7 +18,7 @@ export class TopUp<T extends object> {
   /** Runs in a row that found objects missing, as when creates fail or objects die at birth. */
   private attempts = 0;
 
-  constructor(private readonly pool: MaintainedPool<T>) {}
+  constructor(private readonly pool: Pick<Pool<T>, Needs>) {}
 
   addObject(key: string | undefined): Promise<void> {
     return this.addSome([key], () => 1);
@@ -60,25 +62,20 @@ export class TopUp<T extends object> {
     };
     const addAll = () => allFinished(forEachKey(addTo).flat());
     if (this.pool.isClosed) throw errors.closed();
-    await (budget
-      ? budget.request(
-          forEachKey(count).reduce((a, b) => a + b, 0),
-          addAll,
-        )
-      : addAll());
+    await (budget?.request(forEachKey(count), addAll) ?? addAll());
   }
 
   private canAdd(partition: Partition<T>): boolean {
     const { isClosed, slots } = this.pool;
     const { idle, adding, maxIdle } = partition;
-    return !isClosed && slots.hasRoom(partition) && idle.size + adding < maxIdle;
+    return !isClosed && slots.hasRoom(partition) && idle.size + adding.size < maxIdle;
   }
 
   private async add(partition: Partition<T>, isCancellable: boolean): Promise<void> {
-    const { supplier, runner, errors } = this.pool;
+    const { supplier, errors } = this.pool;
     const startedAt = performance.now();
     try {
-      await supplier.addIdle(partition, runner.steps.reset, isCancellable);
+      await supplier.addIdle(partition, 'reset', isCancellable);
     } catch (error) {
       throw this.pool.isClosed ? errors.closed() : errors.createFailed(partition, error, startedAt);
     }
@@ -92,7 +89,7 @@ export class TopUp<T extends object> {
 
   private run(): void {
     const { slots, budget } = this.pool;
-    if (slots.lacksPermit) budget!.usageChanged();
+    if (budget?.isInTheWay) budget.usageChanged();
     this.timer = undefined;
     const short = [...slots.partitions.values()].filter(
       (partition) => this.needs(partition) && !this.filling.has(partition),
@@ -120,13 +117,12 @@ export class TopUp<T extends object> {
 
   /** A paused pool makes nothing, as its backend may be about to change. */
   private needs(partition: Partition<T>): boolean {
-    const { slots, supplier, isPaused } = this.pool;
-    if (isPaused || missing(partition) <= 0 || !supplier.backoff.mayAttempt(partition))
-      return false;
+    const { slots, backoff, isPaused } = this.pool;
+    if (isPaused || missing(partition) <= 0 || !backoff.mayAttempt(partition)) return false;
     return slots.partitions.get(partition.key) === partition && this.canAdd(partition);
   }
 }
 
 function missing<T extends object>({ minIdle, idle, adding }: Partition<T>): number {
-  return minIdle - idle.size - adding;
+  return minIdle - idle.size - adding.size;
 }

@@ -1,4 +1,7 @@
 import { orInfinity } from '../config/value-types.js';
+import type { PoolLease } from '../engine/lease.js';
+import type { Pool } from '../engine/pool.js';
+import type { PoolErrorCode } from '../errors/pool.error.js';
 import type {
   BudgetMember,
   BudgetStatus,
@@ -6,8 +9,7 @@ import type {
   PoolBudget,
 } from '../interfaces/pool-budget.interface.js';
 import { detached } from '../utils/detached.js';
-import type { PoolLease } from './lease.js';
-import type { Pool } from './pool.js';
+import { quote } from '../utils/text.js';
 
 /** How long a borrower that lacked a permit still counts, as the budget hears only now and then. */
 const MEMORY_MILLIS = 2000;
@@ -52,20 +54,54 @@ export class BudgetShare<T extends object> {
     detached(() => this.member.usageChanged());
   }
 
+  /** Whether only the budget keeps the pool from growing. */
+  get isInTheWay(): boolean {
+    const { size, config } = this.pool.slots;
+    return size >= this.permits && size < orInfinity(config.maxTotal);
+  }
+
+  /** Asks for a permit if one is lacking. It may be given before this returns. */
   ask(): void {
+    if (!this.isInTheWay || this.pool.isClosed) return;
     this.askedAt = performance.now();
     this.askedFor = this.pool.slots.size + 1;
     this.usageChanged();
   }
 
-  mayGrant(waiters: number): boolean {
+  /** Whether the fleet seems to have a permit for one more waiter. */
+  mayGrant(): boolean {
+    if (!this.isInTheWay) return false;
     const { reachable, maxTotal, total, held } = this.status();
-    return reachable && maxTotal - total + held - this.pool.slots.size > waiters;
+    return reachable && maxTotal - total + held - this.pool.slots.size > this.pool.queue.size;
   }
 
-  /** Asks for `count` more permits, and has `use` take those that it got. */
-  async request<Result>(count: number, use: () => Result): Promise<Result> {
-    const wish = this.pool.slots.size + count;
+  /** Says why a borrower has no permit, if that is what it lacks. */
+  describeLack(): string | undefined {
+    if (!this.isInTheWay) return undefined;
+    const { name, reachable, error, total, maxTotal, members } = this.status();
+    if (!reachable) {
+      return `the budget ${quote(name)} could not be reached for a permit${error ? `: ${quote(error)}` : ''}`;
+    }
+    if (total < maxTotal)
+      return `the budget ${quote(name)} had not yet granted a permit, with ${total} of ${maxTotal} in use`;
+    const holders = members.map(({ id, held }) => `${quote(id)} holds ${held}`).join(', ');
+    return `the fleet is full, with ${total} of the ${maxTotal} permits of ${quote(name)} in use: ${holders}`;
+  }
+
+  /** What a health probe makes of a pool that has no permit at all. */
+  judge(stallMillis: number): PoolErrorCode | undefined {
+    const { size, counters } = this.pool.slots;
+    if (size > 0 || !this.isInTheWay) return undefined;
+    if (!this.status().reachable) return 'POOL_CREATE_FAILED';
+    // With nothing lent there is no return to wait for, so only a recent refusal counts.
+    const { refusedAt, progressAt } = counters;
+    const isStarved = refusedAt > progressAt && performance.now() - refusedAt < stallMillis;
+    return isStarved ? 'POOL_EXHAUSTED' : undefined;
+  }
+
+  /** Asks for more permits, so many for each key, and has `use` take those that it got. */
+  async request<Result>(counts: number[], use: () => Result): Promise<Result> {
+    const wish = counts.reduce((sum, count) => sum + count, this.pool.slots.size);
     this.wishes.push(wish);
     try {
       await detached(() => this.member.refresh());
@@ -111,7 +147,7 @@ export class BudgetShare<T extends object> {
     const { pool } = this;
     this.permits = permits;
     pool.slots.setPermits(permits);
-    pool.lifecycle.trimTotal();
+    pool.lifecycle.trim([]);
     pool.dispatchAll();
     this.listener.permitsChanged();
   }

@@ -1,4 +1,10 @@
-import { Heap } from '../../utils/heap.js';
+import { Heap } from '../utils/heap.js';
+
+interface Ranked<Item> {
+  readonly ticket: number;
+  readonly terms: { readonly priority: number; readonly group: string | undefined };
+  rank: Rank<Item> | undefined;
+}
 
 /** Borrowers that share a `group`. It is known only while it holds objects or has waiters. */
 export class Group<Item = unknown> {
@@ -51,6 +57,25 @@ export class Groups<Item> {
     return this.pool.numActive - this.held;
   }
 
+  /** Puts a line's newest waiter in its fair order, which begins with the first that needs one. */
+  rank(
+    line: { order: FairOrder<Item> | undefined; toArray(): (Item & Ranked<Item>)[] },
+    newest: Item & Ranked<Item>,
+  ): void {
+    const unranked = line.order ? [newest] : line.toArray();
+    const order = (line.order ??= new FairOrder(this));
+    for (const each of unranked)
+      each.rank = order.add(each, each.ticket, each.terms.priority, each.terms.group);
+  }
+
+  /** One of the group's waiters for each key that has any. */
+  waitersOf(name: string): Item[] {
+    return Array.from(
+      this.byName.get(name)?.lanes.values() ?? [],
+      (lane) => lane.ranks.first!.item,
+    );
+  }
+
   /** The caller must go on to give it an object or a waiter. */
   named(name: string): Group<Item> {
     let group = this.byName.get(name);
@@ -59,7 +84,8 @@ export class Groups<Item> {
   }
 
   /** Whether the group may hold one more object, after any waiters that it has in `order`. */
-  hasRoom(name: string, order?: FairOrder<Item>): boolean {
+  hasRoom(name: string | undefined, order?: FairOrder<Item>): boolean {
+    if (name === undefined) return true;
     const group = this.byName.get(name);
     return (group?.held ?? 0) + (order?.lengthOf(name) ?? 0) < this.maxPerGroup;
   }

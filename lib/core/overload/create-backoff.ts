@@ -1,5 +1,6 @@
+import type { Partition, Slot, Slots } from '../engine/slots.js';
 import { type Deadline, Deadlines } from '../utils/deadlines.js';
-import type { Partition, Slot, Slots } from './slots.js';
+import { DONE } from '../utils/promises.js';
 
 const FIRST_PAUSE_MILLIS = 50;
 /** After this many times `createBackoffMillis`, a create may have hung and another may start. */
@@ -15,6 +16,13 @@ interface Attempt {
   readonly isCancellable: boolean;
   /** Unset once it has stalled. */
   patience: Deadline | undefined;
+}
+
+interface Attempter<T extends object> {
+  readonly queue: { readonly nextTicket: number };
+  readonly lifecycle: { cancelCreate(slot: Slot<T>, error: Error): void };
+  /** The key may now make another attempt. */
+  dispatch(partition: Partition<T>): void;
 }
 
 class KeyState<T extends object> {
@@ -42,8 +50,7 @@ export class CreateBackoff<T extends object> {
 
   constructor(
     private readonly slots: Slots<T>,
-    /** The key may now make another attempt. */
-    private readonly onReady: (partition: Partition<T>) => void,
+    private readonly pool: Attempter<T>,
   ) {}
 
   get patienceMillis(): number {
@@ -67,31 +74,32 @@ export class CreateBackoff<T extends object> {
     return partition.size - partition.leaving > state.attempts.size;
   }
 
-  begin(slot: Slot<T>, ticket: number, isCancellable: boolean): void {
+  begin(slot: Slot<T>, isCancellable: boolean): void {
     if (this.maxPauseMillis < 0) return;
     const state = this.states.get(slot.partition) ?? new KeyState();
     const [serial, startedAt] = [this.nextSerial++, performance.now()];
+    const ticket = this.pool.queue.nextTicket;
     const patience = this.watch(slot, state);
     state.attempts.set(slot, { serial, startedAt, ticket, isCancellable, patience });
     this.states.set(slot.partition, state);
   }
 
-  /** Returns the stalled attempts that began earlier, which are now known to have hung. */
-  succeed(slot: Slot<T>): Slot<T>[] {
+  /** Cancels the stalled attempts that began earlier, which are now known to have hung. */
+  succeed(slot: Slot<T>): void {
     const state = this.states.get(slot.partition)!;
     const attempt = this.forget(slot);
-    if (!attempt) return [];
+    if (!attempt) return;
     this.endPause(slot.partition, state);
     Object.assign(state, { isFailing: false, pauseMillis: 0 });
     state.succeeded = Math.max(state.succeeded, attempt.serial);
-    const hung: Slot<T>[] = [];
     for (const [other, its] of state.attempts) {
       if (its.patience) continue;
-      if (its.serial < attempt.serial && canCancel(other, its)) hung.push(other);
+      // Not before the new object is handed over, or the freed slot would be filled for its waiter.
+      if (its.serial < attempt.serial && canCancel(other, its))
+        void DONE.then(() => this.cancel(other));
       its.patience = this.watch(other, state);
       this.countStalled(slot.partition, state, -1);
     }
-    return hung;
   }
 
   /**
@@ -130,10 +138,26 @@ export class CreateBackoff<T extends object> {
     return newer.find(([slot, attempt]) => !attempt.patience && canCancel(slot, attempt))?.[0];
   }
 
+  /** Frees a slot that `partition` could use, if a hung create has one. */
+  makeRoom(partition: Partition<T>): boolean {
+    if (this.stalling.size === 0) return false;
+    let slot = this.expendable(partition);
+    if (partition.size < partition.maxTotal) {
+      for (const other of this.stalling) slot ??= this.expendable(other);
+    }
+    if (slot) this.cancel(slot);
+    return !!slot;
+  }
+
   /** Ends every pause and all patience, so that no timer is left. */
   stop(): void {
     this.maxPauseMillis = -1;
     this.deadlines.expireUntil(Infinity);
+  }
+
+  private cancel(slot: Slot<T>): void {
+    const error = new Error('create() got no answer, and was given up for a newer attempt');
+    if (slot.state === 'creating') this.pool.lifecycle.cancelCreate(slot, error);
   }
 
   private watch(slot: Slot<T>, state: KeyState<T>): Deadline {
@@ -144,7 +168,7 @@ export class CreateBackoff<T extends object> {
       if (attempt.serial > state.succeeded)
         Object.assign(state, { isFailing: true, wasAnswered: false });
       if (this.slots.isIncoming(slot)) this.slots.toUnclaimed(slot);
-      this.onReady(slot.partition);
+      this.pool.dispatch(slot.partition);
     });
   }
 
@@ -160,7 +184,7 @@ export class CreateBackoff<T extends object> {
     // The jitter keeps replicas from all coming back at once.
     state.pause = this.deadlines.start(state.pauseMillis * (1 - Math.random() / 2), () => {
       this.endPause(partition, state);
-      this.onReady(partition);
+      this.pool.dispatch(partition);
     });
   }
 

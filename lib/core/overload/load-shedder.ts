@@ -1,30 +1,31 @@
-import { startTimer } from '../../utils/detached.js';
-import type { LinkedList } from '../../utils/linked-list.js';
-import type { Waiter, WaitLine } from './wait-line.js';
+import type { Partition } from '../engine/slots.js';
+import type { Waiter, WaitLine } from '../engine/wait-queue.js';
+import { startTimer } from '../utils/detached.js';
+import type { LinkedList } from '../utils/linked-list.js';
 
 /** How many times the target a queue may stay slow before it is overload and not a burst. */
 const BURST_TARGETS = 10;
 const CHECKS_PER_TARGET = 4;
 
-interface Shedding<Owner> {
-  /** How many waiters at the front of this line wait for a reason other than load. */
-  exempt(line: WaitLine<Owner>): number;
-  refuse(waiters: Waiter<Owner>[]): void;
+interface Shedding<T extends object> {
+  readonly isPaused: boolean;
+  readonly backoff: { isFailing(partition: Partition<T>): boolean };
+  refuse(waiter: Waiter<Partition<T>>, code: 'POOL_OVERLOADED'): void;
 }
 
 /**
  * Tells overload from a burst as CoDel does, by how long waits stay above a target. It works on a
  * timer that runs only while someone waits, so it adds nothing to a borrow.
  */
-export class LoadShedder<Owner> {
+export class LoadShedder<T extends object> {
   /** Off unless positive. */
   private targetMillis = -1;
   private slowSince = new Map<object, number>();
   private timer: NodeJS.Timeout | undefined = undefined;
 
   constructor(
-    private readonly lines: LinkedList<WaitLine<Owner>>,
-    private readonly pool: Shedding<Owner>,
+    private readonly lines: LinkedList<WaitLine<Partition<T>>>,
+    private readonly pool: Shedding<T>,
   ) {}
 
   start(): void {
@@ -52,19 +53,22 @@ export class LoadShedder<Owner> {
       // Shedding holds waits near the target, so overload ends only well below it.
       if (now - waiters[0]!.startedAt < (isOverloaded ? targetMillis / 2 : targetMillis)) continue;
       this.slowSince.set(queue, since);
-      if (isOverloaded) this.pool.refuse(this.tooLate(waiters, now));
+      if (!isOverloaded) continue;
+      // A refusal's listener may see to it that a later waiter is served.
+      for (const waiter of this.tooLate(waiters, now))
+        if (waiter.list) this.pool.refuse(waiter, 'POOL_OVERLOADED');
     }
     this.start();
   };
 
   /** Waiters by what they wait for: their key's objects, or those of their group if that is at its cap. */
-  private queues(now: number): Map<object, Waiter<Owner>[]> {
-    const queues = new Map<object, Waiter<Owner>[]>();
+  private queues(now: number): Map<object, Waiter<Partition<T>>[]> {
+    const queues = new Map<object, Waiter<Partition<T>>[]>();
     for (const line of this.lines.toArray()) {
       if (now - line.first!.value.startedAt < this.targetMillis / 2) continue;
-      let exempt = this.pool.exempt(line);
+      let exempt = this.exempt(line);
       for (const waiter of exempt < line.size ? line.toArray() : []) {
-        const lane = waiter.extras?.rank?.lane;
+        const lane = waiter.rank?.lane;
         const queue = lane?.demand === 0 ? lane : line;
         if (queue === line && exempt-- > 0) continue;
         if (!queues.has(queue)) queues.set(queue, []);
@@ -74,12 +78,19 @@ export class LoadShedder<Owner> {
     return queues;
   }
 
+  /** How many waiters at the front of this line wait for a reason other than load. */
+  private exempt({ owner, size }: WaitLine<Partition<T>>): number {
+    const { isPaused, backoff } = this.pool;
+    const isDown = owner.counters.numActive === 0 && backoff.isFailing(owner);
+    return isPaused || isDown ? size : owner.incoming;
+  }
+
   /** Whoever has waited for the target, and with them any lower priority, which would wait longer. */
-  private tooLate(waiters: Waiter<Owner>[], now: number): Waiter<Owner>[] {
-    const isLate = (waiter: Waiter<Owner>) => now - waiter.startedAt >= this.targetMillis;
+  private tooLate(waiters: Waiter<Partition<T>>[], now: number): Waiter<Partition<T>>[] {
+    const isLate = (waiter: Waiter<Partition<T>>) => now - waiter.startedAt >= this.targetMillis;
     const highest = waiters
       .filter(isLate)
-      .reduce((most, { priority }) => Math.max(most, priority), -Infinity);
-    return waiters.filter((waiter) => isLate(waiter) || waiter.priority < highest);
+      .reduce((most, { terms }) => Math.max(most, terms.priority), -Infinity);
+    return waiters.filter((waiter) => isLate(waiter) || waiter.terms.priority < highest);
   }
 }
