@@ -39,6 +39,8 @@ interface LeaseOwner<T extends object> {
 
 /** One loan. Each borrow gets a new lease, so a stale one can never act on the object's next holder. */
 export class PoolLease<T extends object> implements InternalLease<T> {
+  /** Resolving a promise looks for this, and a search of the prototypes slows a borrow by a tenth. */
+  readonly then = undefined;
   holder: string | undefined;
   private ending: Ending | undefined = undefined;
   private touchedAt: number | undefined = undefined;

@@ -17,7 +17,7 @@ const LIFETIME_JITTER = 0.25;
  */
 type SlotState = 'reserved' | 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';
 
-/** Other files read these records, and change them only through `Slots`. */
+/** Other files read these records, and change them only through `Slots`, which takes them writable. */
 export type Slot<T extends object> = Readonly<SlotRecord<T>>;
 export type Partition<T extends object> = Readonly<PartitionRecord<T>>;
 
@@ -81,9 +81,6 @@ class PartitionRecord<T extends object> {
     return this.creating.size + this.activating.size;
   }
 }
-
-/** The one place where `Readonly` is lifted. */
-const write = <Record>(record: Readonly<Record>) => record as Record;
 
 /** Every object's state and the limits in force. It calls no hook and serves no waiter. */
 export class Slots<T extends object> {
@@ -159,19 +156,19 @@ export class Slots<T extends object> {
     if (this.partitions.get(key) === partition) this.partitions.delete(key);
   }
 
-  pin(partition: Partition<T>, isPinned: boolean): void {
-    write(partition).isPinned = isPinned;
+  pin(partition: PartitionRecord<T>, isPinned: boolean): void {
+    partition.isPinned = isPinned;
   }
 
-  setFailure(partition: Partition<T>, failure: Partition<T>['lastFailure']): void {
+  setFailure(partition: PartitionRecord<T>, failure: Partition<T>['lastFailure']): void {
     const { key } = partition;
-    write(partition).lastFailure = failure;
+    partition.lastFailure = failure;
     if (failure) this.lastFailure = { key, error: failure.error };
     else if (this.lastFailure?.key === key) this.lastFailure = undefined;
   }
 
-  doubt(partition: Partition<T>): void {
-    write(partition).doubtedAt = performance.now();
+  doubt(partition: PartitionRecord<T>): void {
+    partition.doubtedAt = performance.now();
   }
 
   /** The idle object that this key would lend next. */
@@ -194,24 +191,28 @@ export class Slots<T extends object> {
   }
 
   /** Takes a free slot, or the one that `victim` will leave. */
-  reserve(partition: Partition<T>, purpose: 'creating' | 'adding', victim?: Slot<T>): Slot<T> {
+  reserve(
+    partition: PartitionRecord<T>,
+    purpose: 'creating' | 'adding',
+    victim?: SlotRecord<T>,
+  ): Slot<T> {
     const slot = new SlotRecord(partition);
     partition[purpose].append(slot.keyLink);
     this.all.add(slot);
-    write(partition).size++;
-    if (victim) write(victim).replacement = slot;
+    partition.size++;
+    if (victim) victim.replacement = slot;
     else this.size++;
     return slot;
   }
 
-  toCreating(slot: Slot<T>): void {
-    write(slot).state = 'creating';
+  toCreating(slot: SlotRecord<T>): void {
+    slot.state = 'creating';
   }
 
-  fill(slot: Slot<T>, object: T, now: number): void {
-    write(slot).state = 'preparing';
-    write(slot).object = object;
-    write(slot).createdAt = write(slot).idleSince = now;
+  fill(slot: SlotRecord<T>, object: T, now: number): void {
+    slot.state = 'preparing';
+    slot.object = object;
+    slot.createdAt = slot.idleSince = now;
     this.setExpiry(slot);
   }
 
@@ -230,26 +231,26 @@ export class Slots<T extends object> {
     this.unclaimed.append(slot.poolLink);
   }
 
-  toIdle(slot: Slot<T>): void {
-    write(slot).state = 'idle';
+  toIdle(slot: SlotRecord<T>): void {
+    slot.state = 'idle';
     slot.partition.idle.append(slot.keyLink);
     if (!this.only) this.idle.append(slot.poolLink);
     this.onChange?.(true);
   }
 
-  setIdleSince(slot: Slot<T>, now: number): void {
-    write(slot).idleSince = now;
+  setIdleSince(slot: SlotRecord<T>, now: number): void {
+    slot.idleSince = now;
   }
 
-  setTesting(slot: Slot<T>, isTesting: boolean): void {
-    write(slot).state = isTesting ? 'testing' : 'idle';
+  setTesting(slot: SlotRecord<T>, isTesting: boolean): void {
+    slot.state = isTesting ? 'testing' : 'idle';
     if (!isTesting) this.onChange?.(true);
   }
 
-  toLent(slot: Slot<T>, lease: PoolLease<T>): void {
-    write(slot).state = 'lent';
-    write(slot).lease = lease;
-    write(slot).uses++;
+  toLent(slot: SlotRecord<T>, lease: PoolLease<T>): void {
+    slot.state = 'lent';
+    slot.lease = lease;
+    slot.uses++;
     slot.keyLink.leave();
     this.lent.append(slot.poolLink);
     if (this.lastFailure || slot.partition.lastFailure) this.setFailure(slot.partition, undefined);
@@ -257,38 +258,39 @@ export class Slots<T extends object> {
   }
 
   /** Takes the slot from its holder, or from the list that it is on. */
-  toPreparing(slot: Slot<T>): void {
-    write(slot).state = 'preparing';
-    write(slot).lease = undefined;
+  toPreparing(slot: SlotRecord<T>): void {
+    slot.state = 'preparing';
+    slot.lease = undefined;
     slot.keyLink.leave();
     slot.poolLink.leave();
   }
 
   /** The first reason and the first cause stand. */
-  markRetired(slot: Slot<T>, reason: DestroyReason): void {
-    write(slot).retiredAs ??= reason;
+  markRetired(slot: SlotRecord<T>, reason: DestroyReason): void {
+    slot.retiredAs ??= reason;
   }
 
-  markDead(slot: Slot<T>, cause: unknown): void {
-    write(slot).causeOfDeath ??= cause;
+  markDead(slot: SlotRecord<T>, cause: unknown): void {
+    slot.causeOfDeath ??= cause;
   }
 
-  toDestroyed(slot: Slot<T>): void {
+  toDestroyed(slot: SlotRecord<T>): void {
     this.toPreparing(slot);
-    write(slot).state = 'destroyed';
-    write(slot.partition).leaving++;
+    slot.state = 'destroyed';
+    (slot.partition as PartitionRecord<T>).leaving++;
     if (!slot.replacement) this.leaving++;
   }
 
   /** Returns the slot that was waiting for this one, if any. */
-  free(slot: Slot<T>): Slot<T> | undefined {
-    const { partition, replacement } = slot;
+  free(slot: SlotRecord<T>): Slot<T> | undefined {
+    const { replacement } = slot;
+    const partition: PartitionRecord<T> = slot.partition;
     this.all.delete(slot);
-    write(partition).size--;
-    write(partition).leaving--;
+    partition.size--;
+    partition.leaving--;
     this.onChange?.(false);
     // The object's listeners keep this slot alive, and would keep a whole line of others with it.
-    write(slot).replacement = undefined;
+    slot.replacement = undefined;
     if (replacement) return replacement;
     this.size--;
     this.leaving--;

@@ -6,6 +6,9 @@ let source = performance;
  * cost of a read, so it is looked up again only when a fake clock has replaced the timers.
  */
 export function readClock(): number {
-  if (timers !== setTimeout) [timers, source] = [setTimeout, performance];
+  if (timers !== setTimeout) {
+    timers = setTimeout;
+    source = performance;
+  }
   return source.now();
 }

@@ -41,6 +41,8 @@ function scriptedPool({ config, abandoned }, wrap) {
     },
     config,
     abandoned,
+    // The traces run the evictor by hand, so the pool would warn that its settings have no effect.
+    { defaults: { abandoned: { logWriter: { write() {} } } } },
   );
 
   const operations = {
