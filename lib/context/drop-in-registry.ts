@@ -1,4 +1,4 @@
-import type { AnyPool } from './holding.js';
+import type { AnyPool } from '../core/base-generic-object-pool.js';
 
 /** Readies a connection for a drop-in pool's `connect` listeners. It is called at every loan. */
 export type LoanHook = (object: object) => Promise<unknown> | undefined;

@@ -1,14 +1,29 @@
-import type { BaseGenericObjectPool } from '../core/index.js';
-import type { InternalLease } from '../core/interfaces/pool-internals.interface.js';
+import type { AnyPool } from '../core/base-generic-object-pool.js';
+import { listHolders } from '../core/errors/describe-holders.js';
+import { PoolError } from '../core/index.js';
+import type {
+  InternalBorrowOptions,
+  InternalLease,
+} from '../core/interfaces/pool-internals.interface.js';
 import { DONE } from '../core/utils/promises.js';
+import { describePool } from '../core/utils/text.js';
+import { greet } from './drop-in-registry.js';
 import type { SharedConnection } from './shared-connection.js';
 
-export type AnyPool = BaseGenericObjectPool<object, unknown>;
+/** What a call or a drop-in pool asks of a pool. */
+export interface LoanRequest extends InternalBorrowOptions {
+  readonly pool: AnyPool;
+  readonly key: string | undefined;
+  readonly holder: string;
+  readonly maxWaitMillis: number | undefined;
+  /** The last step before a new holding is used. If it throws, the object is destroyed. */
+  prepare(this: void, holding: Holding): void;
+}
 
 type InvalidateOn = ((error: unknown) => boolean) | undefined;
 
 /** What a holding needs to know of a call. */
-export interface HoldingCall {
+interface HoldingCall {
   readonly isRunning: boolean;
   /** The request that the call is part of. */
   readonly request:
@@ -63,6 +78,15 @@ export class Holding {
       this.borrower?.request?.whenCutShort((reason) => controller.abort(reason));
     }
     return this.controller.signal;
+  }
+
+  /** What the factory's session hooks give for the running code. */
+  get wantedSession(): unknown {
+    return this.pool.internals.factory.session?.wanted();
+  }
+
+  hasSession(wanted: unknown): boolean {
+    return this.pool.internals.factory.session?.same(wanted, this.session) ?? true;
   }
 
   setBorrower(call: HoldingCall, invalidateOn: InvalidateOn): void {
@@ -122,6 +146,91 @@ export class Holding {
     this.pool.internals.revokeAtShutdown(this.lease);
     if (response?.isUnderWay) response.cut();
   }
+}
+
+export function holdingOf(held: readonly Holding[], pool: AnyPool, key: string | undefined) {
+  if (held.length === 0) return undefined;
+  return held.findLast((each) => each.pool === pool && each.key === key);
+}
+
+/** The one of the callers' leases that the running code may share, if any. */
+export function joinable(held: readonly Holding[], pool: AnyPool, key: string | undefined) {
+  const holding = holdingOf(held, pool, key);
+  if (!holding?.isHeld || !holding.hasSession(holding.wantedSession)) return undefined;
+  // A fresh object in place of a revoked one would run the rest of a transaction outside it.
+  holding.lease.assertOpen();
+  return holding;
+}
+
+/**
+ * Takes a new lease, with the session that the running code wants. It calls `served` or `refused`, at
+ * once if it can, since each promise is a measurable part of a query's cost.
+ */
+export function borrow<Result>(
+  request: LoanRequest,
+  held: readonly Holding[],
+  served: (holding: Holding) => Result,
+  refused: (error: unknown) => Result,
+): Result | Promise<Result> {
+  const { pool, key } = request;
+  let session: unknown;
+  let lease: InternalLease<object> | Promise<InternalLease<object>>;
+  try {
+    const own = leasesInTheWay(request, held);
+    if (own) throw exhaustedError(request, own);
+    session = pool.internals.factory.session?.wanted();
+    lease = pool.internals.borrow(key, request);
+  } catch (error) {
+    return refused(error);
+  }
+  const handOver = (given: InternalLease<object>) => {
+    const holding = prepare(new Holding(pool, key, given, session), request);
+    return holding instanceof Holding ? served(holding) : holding.then(served, refused);
+  };
+  return lease instanceof Promise ? lease.then(handOver, refused) : handOver(lease);
+}
+
+function prepare(holding: Holding, request: LoanRequest): Holding | Promise<Holding> {
+  const { pool, lease, session } = holding;
+  const applySession = () => pool.internals.factory.session?.apply(lease.object, session);
+  const finish = () => (request.prepare(holding), holding);
+  const discard = (error: unknown) => (void lease.invalidate(), Promise.reject(error));
+  try {
+    const greeted = greet(pool, lease.object);
+    const ready = greeted ? greeted.then(applySession) : applySession();
+    return ready ? ready.then(finish).catch(discard) : finish();
+  } catch (error) {
+    return discard(error);
+  }
+}
+
+/** The callers' own leases, if a borrow could be served only by one of them coming back. */
+export function leasesInTheWay({ pool, key, group }: LoanRequest, held: readonly Holding[]) {
+  if (held.length === 0) return undefined;
+  const own = held.filter((holding) => holding.pool === pool && holding.lease.isOpen);
+  const caps = pool.internals.capsOf(key);
+  const ofKey = own.filter((holding) => holding.key === key);
+  const ofGroup = own.filter(({ lease }) => group !== undefined && lease.group === group);
+  const hasRoom = own.length < caps.total && ofKey.length < caps.key && ofGroup.length < caps.group;
+  return hasRoom ? undefined : own;
+}
+
+function exhaustedError({ pool, key }: LoanRequest, own: Holding[]): PoolError {
+  const holders = own.map(({ lease }) => lease.describe(performance.now()));
+  return new PoolError(
+    'POOL_EXHAUSTED',
+    pool.name,
+    `${describePool(pool.name, key)} is exhausted: this call needs a lease of its own, but its ` +
+      `callers hold every slot.${listHolders(holders)}`,
+  );
+}
+
+/** Ended holdings of the same pools are dropped, so that a chain of calls cannot grow without end. */
+export function nest(outer: readonly Holding[], own: readonly Holding[]): readonly Holding[] {
+  if (outer.length === 0) return own;
+  const isReplaced = (old: Holding) =>
+    own.some((holding) => holding === old || (holding.pool === old.pool && !old.isHeld));
+  return [...outer.filter((old) => !isReplaced(old)), ...own];
 }
 
 export function revokeStreamingLeases(pool: AnyPool): void {

@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { AnyPool, Holding } from './holding.js';
+import type { AnyPool } from '../core/base-generic-object-pool.js';
+import type { Holding } from './holding.js';
 import type { Transaction } from './transaction.js';
 import type { Party, Turn } from './wait-line.js';
 
@@ -39,6 +40,12 @@ export function currentScope(): Scope {
 
 export function innermostHolding(scope: Scope, pool: AnyPool): Holding | undefined {
   return scope.holdings.findLast((holding) => holding.pool === pool);
+}
+
+/** The innermost transaction that the calls around `scope` began on this pool and key. */
+export function inheritedTransaction(scope: Scope, pool: AnyPool, key: string | undefined) {
+  return scope.transactions?.findLast(({ place }) => place?.pool === pool && place.key === key)
+    ?.current;
 }
 
 /** The name of the running call, or failing that of its request. */

@@ -1,25 +1,13 @@
 import { PoolError } from '../core/index.js';
-import type { SessionHooks } from '../core/interfaces/session-hooks.interface.js';
-import type { AnyPool, Holding } from './holding.js';
+import type { Holding } from './holding.js';
 import { transactionError } from './transaction-errors.js';
 import type { Transaction } from './transaction.js';
 import { describePlace } from './wait-line.js';
 
-export function sessionHooksOf(pool: AnyPool): SessionHooks<object> | undefined {
-  return pool.internals.factory.session;
-}
-
-/** Whether the running code wants the session that this lease was given. */
-export function hasWantedSession({ pool, session }: Holding): boolean {
-  const hooks = sessionHooksOf(pool);
-  return !hooks || hooks.same(hooks.wanted(), session);
-}
-
 /** Code that wants no session may be a callback that has lost its context, and is let through. */
 export function assertNoOtherSession(holding: Holding | undefined): void {
-  const hooks = holding && sessionHooksOf(holding.pool);
-  const wanted = hooks?.wanted();
-  if (!hooks || !wanted || hooks.same(wanted, holding.session)) return;
+  const wanted = holding?.wantedSession;
+  if (!holding || !wanted || holding.hasSession(wanted)) return;
   throw new PoolError(
     'SESSION_MISMATCH',
     holding.pool.name,
@@ -31,7 +19,7 @@ export function assertNoOtherSession(holding: Holding | undefined): void {
 
 export function assertSameSession(transaction: Transaction): void {
   const { holding } = transaction.connection;
-  if (!holding || hasWantedSession(holding)) return;
+  if (!holding || holding.hasSession(holding.wantedSession)) return;
   throw transactionError(
     transaction,
     'has other session settings than this work wants, so the work cannot join it. To run it ' +

@@ -1,6 +1,8 @@
+import type { AnyPool } from '../core/base-generic-object-pool.js';
 import { HANDLE } from '../core/handle/lease-handle.js';
 import type { DriverConnection, SqlDialect } from './driver-connection.js';
-import type { AnyPool, Holding } from './holding.js';
+import { fakeDialect } from './fake-dialect.js';
+import type { Holding } from './holding.js';
 import { SharedConnection } from './shared-connection.js';
 import { SqlClient } from './sql-client.js';
 import type { Transaction } from './transaction.js';
@@ -32,6 +34,12 @@ export function shareConnection(
   driver.sender = new SqlClient(connection, 'handle');
   if (holding) holding.connection = connection;
   return connection;
+}
+
+export function shareIfSql(holding: Holding): void {
+  const dialect = dialectOf(holding.pool);
+  // Behind a test's factory there may be a real client, which transaction() must find untouched.
+  if (dialect && dialect !== fakeDialect) shareConnection(holding.lease.object, dialect, holding);
 }
 
 /** For a factory to call as a connection comes back, before it sends anything. */

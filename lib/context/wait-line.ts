@@ -1,4 +1,5 @@
-import { type BaseGenericObjectPool, PoolTimeoutError } from '../core/index.js';
+import type { AnyPool } from '../core/base-generic-object-pool.js';
+import { PoolTimeoutError } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { describePool, quote } from '../core/utils/text.js';
 
@@ -7,7 +8,7 @@ const FALLBACK_WAIT_MILLIS = 30_000;
 
 /** The lease that a line is for. A connection that belongs to no pool has none. */
 export interface Place {
-  readonly pool: BaseGenericObjectPool<object, unknown>;
+  readonly pool: AnyPool;
   readonly key: string | undefined;
 }
 

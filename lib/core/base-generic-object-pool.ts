@@ -40,6 +40,8 @@ import { describeValue, quote } from './utils/text.js';
 export const DEFAULT_POOL_NAME = 'default';
 export const DEFAULT_CLOSE_TIMEOUT_MILLIS = 10_000;
 
+export type AnyPool = BaseGenericObjectPool<object, unknown>;
+
 type ResolveConfig = (sources: ConfigSources, faults: string[]) => EngineConfig;
 
 const poolBudget = matching(

@@ -2,7 +2,7 @@ import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { PoolConfigError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
-import { checkTransactional } from '../scope/call/claim.js';
+import { checkTransactional } from '../scope/call/sql-claim.js';
 import { attachToHandlers, usesPools } from '../scope/decorators/attach.js';
 import { checkClass } from '../scope/decorators/check-class.js';
 import { classUsesOf } from '../scope/decorators/pooled-method.js';

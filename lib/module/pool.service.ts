@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
-import { transactionIn } from '../context/lend.js';
+import { transactionIn } from '../context/joining.js';
 import { holderIn, innermostHolding } from '../context/scope.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
@@ -9,12 +9,11 @@ import {
   PoolConfigError,
 } from '../core/index.js';
 import { describeError, describePool, describeValue } from '../core/utils/text.js';
-import type { Claim } from '../scope/call/claim.js';
 import { type CallPlan, readPoolUse, readTransactionUse } from '../scope/call/pool-use.js';
+import { PooledCall } from '../scope/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
 import { PoolLogger } from '../scope/pool-logger.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../scope/pool-types.interface.js';
-import { Invocation } from '../scope/results/invocation.js';
 import { currentScope, locatorIn, noScopeError } from '../scope/scope.js';
 import type {
   TransactionOptions,
@@ -136,9 +135,17 @@ export class PoolService {
     try {
       const plan = this.planFor(method, name, options);
       const scope = currentScope();
-      const invoke = ([claim]: readonly Claim[]) => work(claim!.handle);
+      const invoke = (call: PooledCall) => work(call.handleOf(0)!);
       const locator = locatorIn(scope, this.registry);
-      return new Invocation(plan, locator, scope, false, [], invoke).asPromise();
+      const { outcome } = PooledCall.start({
+        plan,
+        locator,
+        scope,
+        isHandler: false,
+        args: [],
+        invoke,
+      });
+      return Promise.resolve(outcome);
     } catch (error) {
       return Promise.reject(error);
     }

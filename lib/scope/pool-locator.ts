@@ -1,4 +1,4 @@
-import type { AnyPool } from '../context/holding.js';
+import type { AnyPool } from '../core/base-generic-object-pool.js';
 
 export type { AnyPool };
 

@@ -2,17 +2,9 @@ import { inspect } from 'node:util';
 import { ConsoleLogger, Logger } from '@nestjs/common';
 import { quote } from '../core/utils/text.js';
 import { ThrottledLog } from '../core/utils/throttled-log.js';
+import type { LogFields } from '../core/utils/write-log.js';
 
 export type LogLevel = 'log' | 'warn' | 'error';
-
-/** What a structured logger can search an entry by. */
-export interface LogFields {
-  pool: string | undefined;
-  /** An error's code, or a name in the same style. It is one of a fixed set, never users' text. */
-  code: string;
-  holder?: string | undefined;
-  key?: string | undefined;
-}
 
 /** One argument that text loggers print as a sentence, and that pino and winston spread as fields. */
 class LogEntry {

@@ -146,6 +146,16 @@ describe('a hook that outlives its time limit', () => {
     expect(late.destroyedAs).toEqual(['invalid']);
   });
 
+  it('aborts the signal of a factory that is given a copy of its context', async () => {
+    const copies = [];
+    const create = (context) => (copies.push({ ...context }, Object.create(context)), hang());
+    watch(new GenericObjectPool({ create }, { createTimeoutMillis: 100 }).borrow());
+    await advance(99);
+    expect(copies.map(({ signal }) => signal.aborted)).toEqual([false, false]);
+    await advance(1);
+    expect(copies.map(({ signal }) => signal.aborted)).toEqual([true, true]);
+  });
+
   it.each([
     ['passivate', 'release'],
     ['destroy', 'invalidate'],

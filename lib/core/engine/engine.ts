@@ -11,7 +11,7 @@ import { Deadlines } from '../utils/deadlines.js';
 import { detached } from '../utils/detached.js';
 import { noop } from '../utils/promises.js';
 import { describePool } from '../utils/text.js';
-import { writeLog } from '../utils/write-log.js';
+import { writeEntry } from '../utils/write-log.js';
 import type { PoolLease } from './lease.js';
 import { Maintenance } from './maintenance/maintenance.js';
 import { Prober } from './maintenance/prober.js';
@@ -114,7 +114,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
   warn(code: string, message: string): void {
     const { name, abandoned, events } = this;
     const text = `${describePool(name)}: ${message}`;
-    events.guard('factoryError', () => writeLog(abandoned.logWriter, text, { pool: name, code }));
+    events.guard('factoryError', () => writeEntry(abandoned.logWriter, text, { pool: name, code }));
   }
 
   leases(): PoolLease<T>[] {

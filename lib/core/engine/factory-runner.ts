@@ -1,6 +1,7 @@
 import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
 import type {
+  CreateContext,
   DestroyReason,
   KeyedCreateContext,
   KeyedPooledObjectFactory,
@@ -22,6 +23,15 @@ export interface Failure {
 
 /** `undefined` is success. It is a promise, which never rejects, only if a hook returned one. */
 export type Outcome = Failure | undefined | Promise<Failure | undefined>;
+
+const CONTROLLER = Symbol('controller');
+/** Making a signal is a large part of the pool's work for a create, and many factories never read it. */
+const LAZY_SIGNAL = {
+  enumerable: true,
+  get(this: { [CONTROLLER]: AbortController }) {
+    return this[CONTROLLER].signal;
+  },
+};
 
 /** What a hook that outlives its time limit fails with. */
 export class HookTimeoutError extends Error {}
@@ -87,17 +97,13 @@ export class FactoryRunner<T extends object> {
     };
   }
 
-  create(key: string | undefined, reports: Pick<KeyedCreateContext, 'invalidate' | 'retire'>) {
+  /** The signal aborts if the pool gives up on the create. */
+  create(key: string | undefined, { invalidate, retire }: Omit<CreateContext, 'signal'>) {
     const controller = new AbortController();
-    const context = {
-      ...(key !== undefined && { key }),
-      ...reports,
-      // Making a signal costs more than all the rest of a create, and many factories never read it.
-      get signal() {
-        return controller.signal;
-      },
-    };
-    const work = Promise.resolve(this.factory.create(context as KeyedCreateContext));
+    const context = { invalidate, retire, [CONTROLLER]: controller };
+    if (key !== undefined) Object.assign(context, { key });
+    Object.defineProperty(context, 'signal', LAZY_SIGNAL);
+    const work = Promise.resolve(this.factory.create(context as unknown as KeyedCreateContext));
     return this.createLimit.race('create', work, (error) => controller.abort(error));
   }
 

@@ -1,10 +1,12 @@
 import type { LogWriter } from '../config/abandoned.config.js';
 
+/** What a structured logger can search an entry by. */
 export interface LogFields {
-  pool: string;
+  pool: string | undefined;
+  /** An error's code, or a name in the same style. It is one of a fixed set, never users' text. */
   code: string;
-  holder?: string;
-  key?: string;
+  holder?: string | undefined;
+  key?: string | undefined;
 }
 
 /** The method of a writer that takes fields. A stream would take a second argument for an encoding. */
@@ -14,6 +16,6 @@ export interface StructuredLogWriter extends LogWriter {
   [WRITE_ENTRY]?(text: string, fields: LogFields): unknown;
 }
 
-export function writeLog(writer: StructuredLogWriter, text: string, fields: LogFields): unknown {
+export function writeEntry(writer: StructuredLogWriter, text: string, fields: LogFields): unknown {
   return writer[WRITE_ENTRY] ? writer[WRITE_ENTRY](text, fields) : writer.write(`${text}\n`);
 }

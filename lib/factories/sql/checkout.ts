@@ -2,7 +2,7 @@ import { PoolError } from '../../core/index.js';
 import { noop } from '../../core/utils/promises.js';
 import type { Statement } from '../../context/driver-connection.js';
 import type { Holding } from '../../context/holding.js';
-import type { Scope } from '../../context/scope.js';
+import { inheritedTransaction, type Scope } from '../../context/scope.js';
 import { SqlClient } from '../../context/sql-client.js';
 import { transactionError } from '../../context/transaction-errors.js';
 import type { Transaction } from '../../context/transaction.js';
@@ -64,10 +64,7 @@ export class Checkout extends SqlClient {
   /** On another connection than its context's transaction, a statement would escape that one's outcome. */
   protected override assertSuits(scope: Scope): void {
     super.assertSuits(scope);
-    const { pool, key } = this.holding;
-    const around = scope.transactions?.findLast(
-      ({ place }) => place?.pool === pool && place.key === key,
-    )?.current;
+    const around = inheritedTransaction(scope, this.holding.pool, this.holding.key);
     if (around?.origin === 'function' && around.connection !== this.connection && !this.isReleased)
       throw transactionError(around, CLIENT_FROM_OUTSIDE);
   }

@@ -1,18 +1,12 @@
+import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { waitLimit } from '../../core/config/base-object-pool.config.js';
 import { readOption } from '../../core/config/read-settings.js';
 import type { SqlDialect } from '../../context/driver-connection.js';
 import { type LoanHook, registerDropIn } from '../../context/drop-in-registry.js';
-import type { AnyPool, Holding } from '../../context/holding.js';
-import {
-  borrow,
-  freeOrOther,
-  holdingToJoin,
-  joinable,
-  type LoanRequest,
-  transactionIn,
-} from '../../context/lend.js';
+import { borrow, type Holding, joinable, type LoanRequest } from '../../context/holding.js';
+import { freeOrOther, holdingToJoin, transactionIn } from '../../context/joining.js';
 import { currentScope, holderIn, innermostHolding, type Scope } from '../../context/scope.js';
-import { shareConnection } from '../../context/sql-handle.js';
+import { shareConnection, shareIfSql } from '../../context/sql-handle.js';
 import type { Transaction } from '../../context/transaction.js';
 import { Checkout } from './checkout.js';
 import type { DropInOptions } from './drop-in-options.js';
@@ -123,6 +117,7 @@ export class DropIn {
       ),
       priority: valueOf(options.priority) ?? scope.call?.priority,
       group: valueOf(options.group) ?? scope.call?.group,
+      prepare: shareIfSql,
     };
   }
 
@@ -135,8 +130,11 @@ export class DropIn {
       const transaction = transactionIn(scope, pool, key);
       if (transaction?.state === 'committing')
         return void transaction.closed().then(() => this.find(text, open, refuse));
-      const held = transaction ? holdingToJoin(transaction, scope) : joinable(scope, pool, key);
-      if (!held) return void borrow(request, scope, (own) => open(own, request, true), refuse);
+      const held = transaction
+        ? holdingToJoin(transaction, scope)
+        : joinable(scope.holdings, pool, key);
+      if (!held)
+        return void borrow(request, scope.holdings, (own) => open(own, request, true), refuse);
 
       const connection = shareConnection(held.lease.object, this.dialect, held);
       held.hold();

@@ -5,7 +5,6 @@ import { Holding } from '../../context/holding.js';
 import { admit, transactionOn } from '../../context/owned-transaction.js';
 import { runTransaction } from '../../context/run-transaction.js';
 import { currentScope, partyIn } from '../../context/scope.js';
-import { sessionHooksOf } from '../../context/session.js';
 import type { SharedConnection } from '../../context/shared-connection.js';
 import {
   bindHandle,
@@ -20,7 +19,12 @@ function findLease(object: object): Holding | undefined {
   for (const pool of poolsWithDropIns()) {
     const lease = pool.internals.leases().find((each) => each.object === object);
     if (lease)
-      return new Holding(pool, lease.describe(0).key, lease, sessionHooksOf(pool)?.wanted());
+      return new Holding(
+        pool,
+        lease.describe(0).key,
+        lease,
+        pool.internals.factory.session?.wanted(),
+      );
   }
   return undefined;
 }

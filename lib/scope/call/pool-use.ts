@@ -10,7 +10,14 @@ import type {
   UsePooledOptions,
 } from '../use-pooled-options.interface.js';
 
-export type PerCall<Value> = Value | ((call: PoolKeyContext) => Value | undefined);
+type PerCall<Value> = Value | ((call: PoolKeyContext) => Value | undefined);
+
+export function valueOf<Value extends string | number>(
+  option: PerCall<Value> | undefined,
+  given: PoolKeyContext,
+): Value | undefined {
+  return typeof option === 'function' ? option(given) : option;
+}
 
 export interface TransactionUse extends TransactionModes {
   readonly propagation?: Propagation | undefined;

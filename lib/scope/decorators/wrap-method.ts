@@ -1,22 +1,14 @@
-import { types } from 'node:util';
 import type { Type } from '@nestjs/common';
-import { Observable } from 'rxjs';
 import { PoolError } from '../../core/index.js';
 import { isThenable } from '../../core/utils/promises.js';
+import type { PooledCall } from '../call/pooled-call.js';
 import { APP_POOLS, type PoolLocator, type PoolUser } from '../pool-locator.js';
 import { withCodeOnly } from '../request/unavailable.js';
-import { Invocation } from '../results/invocation.js';
 import { currentScope, locatorIn, type Scope } from '../scope.js';
+import { declaredForm } from './declared-form.js';
 import { POOLED_METHOD, type PooledMethod } from './pooled-method.js';
 
 export type Method = (this: unknown, ...args: unknown[]) => unknown;
-
-/** The wrapper must return before a borrow that waits lets it see the method's result. */
-function declaredForm(original: Method, returnType: unknown) {
-  if (types.isGeneratorFunction(original)) return 'asGenerator';
-  if (types.isAsyncFunction(original) || returnType === Promise) return 'asPromise';
-  return returnType === Observable ? 'asObservable' : 'asWhatItReturns';
-}
 
 function missingLocator(label: string): PoolLocator {
   return {
@@ -49,10 +41,11 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
     const locator =
       locatorIn(scope, self?.[APP_POOLS]?.locator) ?? scope.locator ?? missingLocator(plan.label);
     const isHandler = isAwaitedHandler(scope, wrapper, method);
-    const result = new Invocation(plan, locator, scope, isHandler, args, (claims) => {
-      for (const { index, use } of plan.params) args[index] = claims[use]?.handle;
+    const invoke = (call: PooledCall) => {
+      for (const { index, use } of plan.params) args[index] = call.handleOf(use);
       return original.apply(self, args);
-    })[form]();
+    };
+    const result = form({ plan, locator, scope, isHandler, args, invoke });
     return plan.isFieldResolver && isThenable(result) ? withCodeOnly(result, locator) : result;
   }
 

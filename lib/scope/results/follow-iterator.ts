@@ -1,7 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { noop } from '../../core/utils/promises.js';
-import type { PooledCall } from '../call/pooled-call.js';
-import { holdUntilRead } from './hold-for-result.js';
+import { type HeldCall, holdUntilRead } from './hold-for-result.js';
 
 type Step = Promise<IteratorResult<unknown>>;
 
@@ -12,7 +11,7 @@ export class FollowedIterator implements AsyncIterableIterator<unknown>, AsyncDi
   private revocation: unknown = undefined;
 
   constructor(
-    private readonly call: PooledCall,
+    private readonly call: HeldCall,
     private readonly source: AsyncIterator<unknown>,
   ) {
     holdUntilRead(call, this, {

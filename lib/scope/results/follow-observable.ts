@@ -1,14 +1,44 @@
 import { AsyncResource } from 'node:async_hooks';
-import { Observable, type Subscriber, takeWhile, type TeardownLogic, throwError } from 'rxjs';
-import type { PooledCall } from '../call/pooled-call.js';
-import { holdUntilRead, holdUntilEnded } from './hold-for-result.js';
+import {
+  isObservable,
+  Observable,
+  of,
+  type Subscriber,
+  takeWhile,
+  type TeardownLogic,
+  throwError,
+} from 'rxjs';
+import { isThenable } from '../../core/utils/promises.js';
+import { type HeldCall, holdUntilRead, holdUntilEnded } from './hold-for-result.js';
+
+/** Rejects only a promise whose subscriber has left, so nobody sees it. */
+const UNSUBSCRIBED = new Error('Unsubscribed');
+
+export type StartCall = () => { call: HeldCall; outcome: unknown };
+
+/** Makes a call for each subscription, and not before. */
+export function observeCall(start: StartCall): Observable<unknown> {
+  return new Observable((subscriber) => subscribeTo(start(), subscriber));
+}
+
+export function subscribeTo(
+  { call, outcome }: ReturnType<StartCall>,
+  subscriber: Subscriber<unknown>,
+): TeardownLogic {
+  const forward = (result: unknown) => {
+    if (!subscriber.closed) (isObservable(result) ? result : of(result)).subscribe(subscriber);
+  };
+  if (!isThenable(outcome)) return forward(outcome);
+  outcome.then(forward, (error: unknown) => subscriber.error(error));
+  return () => call.cancel(UNSUBSCRIBED);
+}
 
 /**
  * Holds until the first subscription to `source` ends. That leaves a later one nothing to work with,
  * so it gets `again`, which calls the method anew.
  */
 export function followObservable(
-  call: PooledCall,
+  call: HeldCall,
   source: Observable<unknown>,
   again: Observable<unknown>,
 ): Observable<unknown> {
@@ -31,7 +61,7 @@ export function followObservable(
 }
 
 function relay(
-  call: PooledCall,
+  call: HeldCall,
   source: Observable<unknown>,
   subscriber: Subscriber<unknown>,
   context: AsyncResource,

@@ -1,12 +1,12 @@
 import type { Readable } from 'node:stream';
 import { StreamableFile } from '@nestjs/common';
-import { isObservable, type Observable } from 'rxjs';
+import { isObservable } from 'rxjs';
 import { handleBehind } from '../../core/handle/lease-handle.js';
 import { isAsyncIterable } from '../../core/handle/watch-chunks.js';
-import type { PooledCall } from '../call/pooled-call.js';
 import { FollowedIterator } from './follow-iterator.js';
-import { followObservable } from './follow-observable.js';
+import { followObservable, observeCall, type StartCall } from './follow-observable.js';
 import { followStream, followWebStream } from './follow-stream.js';
+import type { HeldCall } from './hold-for-result.js';
 
 /** Not `instanceof`, as many libraries bring their own copy of the stream classes. */
 function isReadable(value: object): value is Readable {
@@ -32,13 +32,9 @@ function streamOf(result: object): object | null {
 }
 
 /** Keeps the leases for a result that works on after the method. Returns what the caller gets. */
-export function followResult(
-  call: PooledCall,
-  result: unknown,
-  again: () => Observable<unknown>,
-): unknown {
+export function followResult(call: HeldCall, result: unknown, again: StartCall): unknown {
   if (typeof result !== 'object' || result === null || handleBehind(result)) return result;
-  if (isObservable(result)) return followObservable(call, result, again());
+  if (isObservable(result)) return followObservable(call, result, observeCall(again));
   const stream = streamOf(result);
   if (!isAsyncIterable(stream)) return result;
   if (isReadable(stream)) followStream(call, stream);

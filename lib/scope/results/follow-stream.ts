@@ -3,10 +3,9 @@ import type { ServerResponse } from 'node:http';
 import { finished, type Readable } from 'node:stream';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
 import { noop } from '../../core/utils/promises.js';
-import type { PooledCall } from '../call/pooled-call.js';
-import { holdUntilRead } from './hold-for-result.js';
+import { type HeldCall, holdUntilRead } from './hold-for-result.js';
 
-function endWith(call: PooledCall, stream: Readable | ReadableStream): void {
+function endWith(call: HeldCall, stream: Readable | ReadableStream): void {
   finished(stream as Readable, { writable: false }, (error) => {
     if (error && error.code !== 'ERR_STREAM_PREMATURE_CLOSE') call.judge(error);
     void call.end();
@@ -38,7 +37,7 @@ function cutDownloads(readers: Set<object>, error: Error): void {
 }
 
 /** Holds until the stream has closed. It reads in the call's scope. */
-export function followStream(call: PooledCall, stream: Readable): void {
+export function followStream(call: HeldCall, stream: Readable): void {
   if (stream._read) stream._read = AsyncResource.bind(stream._read.bind(stream));
   watchChunks(stream, () => call.touch());
   const readers = closeWithReaders(stream);
@@ -53,7 +52,7 @@ export function followStream(call: PooledCall, stream: Readable): void {
 }
 
 /** Only its reader can cancel a web stream that is being read. */
-export function followWebStream(call: PooledCall, stream: ReadableStream): void {
+export function followWebStream(call: HeldCall, stream: ReadableStream): void {
   endWith(call, stream);
   holdUntilRead(call, stream, {
     isUnread: () => !stream.locked,

@@ -3,7 +3,7 @@ import { detached } from '../../utils/detached.js';
 import { DONE } from '../../utils/promises.js';
 import { describePool } from '../../utils/text.js';
 import { ThrottledLog } from '../../utils/throttled-log.js';
-import { writeLog } from '../../utils/write-log.js';
+import { writeEntry } from '../../utils/write-log.js';
 import type { PoolLease } from '../lease.js';
 import type { Pool } from '../pool.js';
 import type { Partition } from '../slots.js';
@@ -113,7 +113,7 @@ export class LeakWatch<T extends object> {
     if (text === undefined) return;
     detached(() =>
       events.guard(event, () =>
-        writeLog(abandoned.logWriter, text, { pool: name, code, holder, key }),
+        writeEntry(abandoned.logWriter, text, { pool: name, code, holder, key }),
       ),
     );
   }
