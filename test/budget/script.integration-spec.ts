@@ -6,7 +6,8 @@ import { redisBudget } from 'nestjs-pool/redis';
 import { readBudgetOptions } from '../../lib/factories/redis/budget-options.js';
 import { budgetKey } from '../../lib/factories/redis/budget-script.js';
 import { BudgetStore } from '../../lib/factories/redis/budget-store.js';
-import { freePort, RedisServer } from '../integration/redis-server.fixture.js';
+import { RedisServer } from '../integration/redis-server.fixture.js';
+import { freePort } from '../support/throwaway-server.js';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
 

@@ -1,11 +1,11 @@
 import { execFileSync, fork, spawn, spawnSync, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
 import { describeWithServer } from '../support/servers.js';
+import { freePort } from '../support/throwaway-server.js';
 import { until } from '../support/until.js';
 import { postgres, useDatabase } from './postgres-mysql.fixture.js';
 
@@ -13,14 +13,6 @@ const SERVER_CONNECTIONS = 3;
 // Debian installs it where only root's PATH looks.
 const env = { ...process.env, PATH: `${process.env.PATH}:/usr/sbin` };
 const installed = !spawnSync('pgbouncer', ['--version'], { env }).error;
-
-async function freePort() {
-  const probe = net.createServer().listen(0, '127.0.0.1');
-  await once(probe, 'listening');
-  const { port } = probe.address() as net.AddressInfo;
-  await once(probe.close(), 'close');
-  return port;
-}
 
 /** The replicas are plain Node processes, so they get a build of their own. */
 function compileLibrary() {

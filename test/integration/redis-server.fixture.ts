@@ -1,22 +1,14 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtemp, rm, writeFile } from 'node:fs/promises';
-import net from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import ioredis from 'ioredis';
+import { freePort } from '../support/throwaway-server.js';
 
 /** The first releases of ioredis 5 have no named export for it. */
 export const Redis = ioredis.default;
 export type Redis = InstanceType<typeof Redis>;
-
-export async function freePort() {
-  const server = net.createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as net.AddressInfo;
-  await new Promise((resolve) => server.close(resolve));
-  return port;
-}
 
 /** A throwaway redis-server on loopback, for faults that a shared server must not suffer. */
 export class RedisServer {

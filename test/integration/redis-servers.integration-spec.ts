@@ -10,7 +10,8 @@ import { redisFactory } from 'nestjs-pool/redis';
 import { describeWithServer } from '../support/servers.js';
 import { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
-import { freePort, RedisServer } from './redis-server.fixture.js';
+import { freePort } from '../support/throwaway-server.js';
+import { RedisServer } from './redis-server.fixture.js';
 
 describeWithServer('REDIS_URL', 'a Redis pool on servers of its own', () => {
   const cleanups: (() => unknown)[] = [];

@@ -12,7 +12,7 @@ export const run = promisify(execFile);
 /** Database servers refuse to run as root. */
 const NOBODY = process.getuid?.() === 0 ? { uid: 65_534, gid: 65_534 } : undefined;
 
-async function freePort() {
+export async function freePort() {
   const listener = net.createServer();
   await once(listener.listen(0, '127.0.0.1'), 'listening');
   const { port } = listener.address() as net.AddressInfo;
