@@ -185,7 +185,10 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
       await fleet.redis.resume();
       await soon(() => expect(sessions('late')[0]).toBeGreaterThan(0));
       await soon(() => expect(fleet.vendor.open).toBe(5));
-      expect(await late.budget()).toMatchObject({ total: 5, reachable: true });
+      // A replica learns of a permit that another took only with its own next report.
+      await soon(async () =>
+        expect(await late.budget()).toMatchObject({ total: 5, reachable: true }),
+      );
       expect(fleet.vendor.peak).toBe(5);
     });
 
