@@ -251,7 +251,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
   /** Each warning is given once, however often the pool is changed. */
   private warnOfUselessSettings(own: { config?: unknown; abandoned?: unknown }): void {
     const { engine, warnings } = this;
-    const inForce = { config: this.config as EngineConfig, abandoned: engine.abandonedConfig };
+    const inForce = { config: this.config as EngineConfig, abandoned: engine.abandoned };
     for (const text of findUselessSettings(inForce, own)) {
       if (!warnings.has(text)) engine.warn('SETTING_IGNORED', `${text}.`);
       warnings.add(text);

@@ -249,7 +249,7 @@ describe("another pool's option", () => {
 describe('a setting that another makes useless', () => {
   function uselessIn(config, abandoned?, make: any = plainPool) {
     const { pool } = make(config, abandoned);
-    const inForce = { config: pool.config, abandoned: pool.internals.abandonedConfig };
+    const inForce = { config: pool.config, abandoned: pool.internals.abandoned };
     return findUselessSettings(inForce, { config, abandoned });
   }
 

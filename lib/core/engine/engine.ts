@@ -16,7 +16,7 @@ import type { PoolLease } from './lease.js';
 import { Maintenance } from './maintenance/maintenance.js';
 import { Prober } from './maintenance/prober.js';
 import { Pool } from './pool.js';
-import type { Slot } from './slots.js';
+import { type Slot, Slots } from './slots.js';
 
 /** A pool with its background work, and what controls the whole: settings, pausing and closing. */
 export class Engine<T extends object> extends Pool<T> implements PoolInternals<T> {
@@ -34,7 +34,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     abandoned: ResolvedAbandonedConfig,
     budget: PoolBudget | undefined,
   ) {
-    super(name, factory, config, abandoned);
+    super(name, factory, new Slots(config), abandoned);
     const { topUp, leaks } = this.maintenance;
     this.configure(config);
     this.setAbandonedConfig(abandoned);
@@ -49,10 +49,6 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
 
   get maxWaitMillis(): number {
     return this.slots.config.maxWaitMillis;
-  }
-
-  get abandonedConfig(): ResolvedAbandonedConfig {
-    return this.abandoned;
   }
 
   setAbandonedConfig(config: ResolvedAbandonedConfig): void {
@@ -186,7 +182,8 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     try {
       if (this.budget) await this.budget.leave();
     } finally {
-      closeDeadlines!.clear();
+      // Nothing is left to revoke, so this only stops the timer.
+      closeDeadlines!.expireUntil(Infinity);
     }
   }
 

@@ -17,7 +17,7 @@ export type Step = 'activate' | 'validate' | 'passivate';
 export type Occasion = 'create' | 'lend' | 'testAndLend' | 'return' | 'reset' | 'test' | 'probe';
 
 export interface Failure {
-  hook: Step;
+  hook: Step | 'create';
   error: unknown;
 }
 
@@ -145,7 +145,7 @@ export class FactoryRunner<T extends object> {
     return undefined;
   }
 
-  private threw({ partition }: Slot<T>, hook: Step, error: unknown): Failure {
+  threw({ partition }: Slot<T>, hook: Failure['hook'], error: unknown): Failure {
     this.events.emit('factoryError', { key: partition.key, hook, error });
     return { hook, error };
   }

@@ -3,7 +3,7 @@ import { detached } from '../utils/detached.js';
 import { DONE, noop } from '../utils/promises.js';
 import { describeValue } from '../utils/text.js';
 import type { PoolEmitter } from './events.js';
-import type { FactoryRunner, Step } from './factory-runner.js';
+import type { FactoryRunner, Failure, Step } from './factory-runner.js';
 import type { Partition, Slot, Slots } from './slots.js';
 
 interface LifecycleOwner<T extends object> {
@@ -27,8 +27,8 @@ export class ObjectLifecycle<T extends object> {
     private readonly pool: LifecycleOwner<T>,
   ) {}
 
-  /** Makes the slot's object, and runs `steps`. If this rejects, the caller must destroy the slot. */
-  async create(slot: Slot<T>, steps: readonly Step[]): Promise<void> {
+  /** Makes the slot's object, and runs `steps`. After a failure, the caller must destroy the slot. */
+  async create(slot: Slot<T>, steps: readonly Step[]): Promise<Failure | undefined> {
     const { key, counters, lastFailure } = slot.partition;
     const startedAt = performance.now();
     let attempt;
@@ -43,21 +43,19 @@ export class ObjectLifecycle<T extends object> {
       this.adopt(slot, await attempt.result, startedAt);
     } catch (error) {
       attempt?.work.then((object) => this.destroyLate(object, slot.partition), noop);
-      if (this.pool.isClosed) throw error;
+      if (this.pool.isClosed) return { hook: 'create', error };
       counters.count('createFailedCount');
-      this.pool.events.emit('factoryError', { key, hook: 'create', error });
-      throw error;
+      return this.runner.threw(slot, 'create', error);
     } finally {
       this.cancels.delete(slot);
     }
     const failure = await this.runner.run(slot, [...this.runner.steps.create, ...steps]);
-    if (failure) throw failure.error;
-    if (slot.retiredAs === 'invalid') throw slot.causeOfDeath;
+    return failure && { hook: 'create', error: failure.error };
   }
 
   /** Frees the slot of a create that is under way. What that yields later is destroyed. */
   cancelCreate(slot: Slot<T>, error: Error): void {
-    this.slots.markDead(slot, error);
+    this.slots.markRetired(slot, 'invalid', error);
     detached(() => this.cancels.get(slot)?.(error));
     void this.destroy(slot, 'invalid');
   }
@@ -74,10 +72,9 @@ export class ObjectLifecycle<T extends object> {
   }
 
   /** Destroys an idle object now, and a busy one when its hook or holder is done with it. */
-  retire(slot: Slot<T>, reason: DestroyReason): Promise<void> {
-    if (slot.state === 'idle') return this.destroy(slot, reason);
-    this.slots.markRetired(slot, reason);
-    return DONE;
+  retire(slot: Slot<T>, reason: DestroyReason, causeOfDeath?: unknown): Promise<void> {
+    this.slots.markRetired(slot, reason, causeOfDeath);
+    return slot.state === 'idle' ? this.destroy(slot, reason) : DONE;
   }
 
   /** Retires the idle objects of one key or of all, and with `includeBusy` the others too. */
@@ -104,16 +101,16 @@ export class ObjectLifecycle<T extends object> {
   reportUnfit(slot: Slot<T>, scope: RetireScope): void {
     // Each old sibling will meet the same error, which says nothing about the objects made since.
     if (slot.state === 'destroyed' || slot.retiredAs === 'cleared') return;
-    if (slot.uses === 0) this.slots.markDead(slot, new Error('The factory retired a new object'));
-    if (slot.uses === 0 || scope !== 'all') void this.retire(slot, 'invalid');
+    const cause = slot.uses === 0 ? new Error('The factory retired a new object') : undefined;
+    if (cause || scope !== 'all') void this.retire(slot, 'invalid', cause);
     if (scope === 'all') void this.clear(slot.partition.key, true);
   }
 
   private reportDeath(slot: Slot<T>, cause: unknown): void {
     if (slot.state === 'destroyed') return;
-    this.slots.markDead(slot, cause ?? new Error('The object reported its own death'));
     this.slots.doubt(slot.partition);
-    void (slot.lease?.isOpen ? slot.lease.revoke('died') : this.retire(slot, 'invalid'));
+    void this.retire(slot, 'invalid', cause ?? new Error('The object reported its own death'));
+    void slot.lease?.revoke('died');
   }
 
   private adopt(slot: Slot<T>, object: T, startedAt: number): void {

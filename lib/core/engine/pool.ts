@@ -1,6 +1,5 @@
 import type { BudgetShare } from '../budget/budget-share.js';
 import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config.js';
-import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
 import { PoolTimeoutError } from '../errors/pool-timeout.error.js';
 import type { PoolError } from '../errors/pool.error.js';
@@ -17,13 +16,13 @@ import { RecentLoad } from '../stats/recent-load.js';
 import { readClock } from '../utils/clock.js';
 import { DONE } from '../utils/promises.js';
 import { BorrowErrors, type Refusal } from './borrow-errors.js';
-import { BorrowTerms } from './borrow-terms.js';
+import { type BorrowTerms, readTerms } from './borrow-terms.js';
 import { PoolEmitter } from './events.js';
 import { FactoryRunner, type Failure, type Step } from './factory-runner.js';
 import { PoolLease } from './lease.js';
 import { ObjectLifecycle } from './object-lifecycle.js';
 import { SlotQueue } from './slot-queue.js';
-import { type Partition, type Slot, Slots } from './slots.js';
+import type { Partition, Slot, Slots } from './slots.js';
 import { Supplier } from './supplier.js';
 import { type Waiter, type WaitLine, WaitQueue } from './wait-queue.js';
 
@@ -41,16 +40,15 @@ export class Pool<T extends object> {
   budget: BudgetShare<T> | undefined = undefined;
   readonly events = new PoolEmitter();
   readonly recent = new RecentLoad();
-  readonly slots: Slots<T>;
-  readonly groups: Groups<Borrower<T>>;
-  readonly queue: WaitQueue<Partition<T>>;
-  readonly runner: FactoryRunner<T>;
-  readonly lifecycle: ObjectLifecycle<T>;
-  readonly supplier: Supplier<T>;
-  readonly backoff: CreateBackoff<T>;
-  readonly errors: BorrowErrors<T>;
+  readonly groups = new Groups<Borrower<T>>(this.slots.counters);
+  readonly queue: WaitQueue<Partition<T>> = new WaitQueue(this.groups, this);
+  readonly runner = new FactoryRunner(this.factory, this.events);
+  readonly lifecycle: ObjectLifecycle<T> = new ObjectLifecycle(this.slots, this.runner, this);
+  readonly supplier: Supplier<T> = new Supplier(this.slots, this.runner, this.lifecycle, this);
+  readonly backoff: CreateBackoff<T> = new CreateBackoff(this.slots, this);
+  readonly errors: BorrowErrors<T> = new BorrowErrors(this, this.slots);
   protected sweep: ((key: string | undefined, now: number) => Reclaimed<T>) | undefined = undefined;
-  protected readonly shedder: LoadShedder<T>;
+  protected readonly shedder: LoadShedder<T> = new LoadShedder(this.queue.lines, this);
   private readonly slotQueue = new SlotQueue<Partition<T>>();
   /** Changes that hooks and listeners made during a dispatch. Handling them in it would recurse. */
   private readonly backlog: Partition<T>[] = [];
@@ -59,30 +57,16 @@ export class Pool<T extends object> {
   constructor(
     readonly name: string,
     readonly factory: KeyedPooledObjectFactory<T>,
-    config: EngineConfig,
+    readonly slots: Slots<T>,
     public abandoned: ResolvedAbandonedConfig,
-  ) {
-    const slots = (this.slots = new Slots(config));
-    this.groups = new Groups(slots.counters);
-    this.queue = new WaitQueue(this.groups, this);
-    this.runner = new FactoryRunner(factory, this.events);
-    this.lifecycle = new ObjectLifecycle(slots, this.runner, this);
-    this.supplier = new Supplier(slots, this.runner, this.lifecycle, this);
-    this.backoff = new CreateBackoff(slots, this);
-    this.shedder = new LoadShedder(this.queue.lines, this);
-    this.errors = new BorrowErrors(this, slots);
-  }
+  ) {}
 
   // Borrowing
 
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
   borrow(key: string | undefined, options?: InternalBorrowOptions) {
     const { slots } = this;
-    const { logAbandoned } = this.abandoned;
-    const terms =
-      options || logAbandoned
-        ? new BorrowTerms(this.name, options, logAbandoned)
-        : BorrowTerms.USUAL;
+    const terms = readTerms(this.name, options, this.abandoned.logAbandoned);
     const now = readClock();
     const reclaimed = this.sweep?.(key, now);
     const partition = slots.partitionFor(key);
@@ -258,33 +242,29 @@ export class Pool<T extends object> {
     const done = reason
       ? this.lifecycle.destroy(slot, reason, closing)
       : this.reset(slot, this.runner.steps.return, now);
-    if (group && maxPerGroup > 0) this.dispatchAll(this.groups.waitersOf(group).map(lineOf));
+    if (group && maxPerGroup > 0)
+      this.dispatchAll(this.groups.waitersOf(group).map(({ list }) => list!));
     return done;
   }
 
   reset(slot: Slot<T>, steps: readonly Step[], now: number): Promise<void> {
-    return steps.length === 0
-      ? this.shelve(slot, undefined, now)
-      : this.runAndShelve(slot, steps, now);
-  }
-
-  /** A method of its own, since a closure costs its function an allocation even where it is unused. */
-  private runAndShelve(slot: Slot<T>, steps: readonly Step[], now: number): Promise<void> {
-    const outcome = this.runner.run(slot, steps);
-    if (!(outcome instanceof Promise)) return this.shelve(slot, outcome, now);
-    return outcome.then((failure) => this.shelve(slot, failure, readClock()));
+    const outcome = steps.length === 0 ? undefined : this.runner.run(slot, steps);
+    // Not a closure, which would cost an allocation even when no hook returns a promise.
+    if (outcome instanceof Promise) return outcome.then(this.shelve.bind(this, slot));
+    return this.shelve(slot, outcome, now);
   }
 
   /** Makes an object that has been reset available. Waiters come before `maxIdle`. */
-  private shelve(slot: Slot<T>, failure: Failure | undefined, now: number): Promise<void> {
-    const { slots, lifecycle } = this;
+  private shelve(slot: Slot<T>, failure: Failure | undefined, now = readClock()): Promise<void> {
+    const { slots, lifecycle, slotQueue } = this;
     const { partition } = slot;
     if (slot.retiredAs || failure) return lifecycle.destroy(slot, slot.retiredAs ?? 'invalid');
     if (this.isClosed) return lifecycle.destroy(slot, 'closed');
     if (slots.isOverCap(partition)) return lifecycle.destroy(slot, 'surplus');
     const demand = this.demandOf(partition);
+    const hasRival = partition.idle.size + partition.incoming > 0 || this.isDispatching;
     slots.setIdleSince(slot, now);
-    if (demand > 0 && this.hasNoRival(partition) && this.supplier.isReady(slot, now)) {
+    if (demand > 0 && !hasRival && !slotQueue.first && this.supplier.isReady(slot, now)) {
       // The short cut for a busy pool, where a dispatch would do this and nothing else.
       this.serve(slot, now);
       return DONE;
@@ -294,10 +274,6 @@ export class Pool<T extends object> {
     slots.toIdle(slot);
     if (this.queue.size > 0) this.dispatch(partition, now);
     return DONE;
-  }
-
-  private hasNoRival({ idle, incoming }: Partition<T>): boolean {
-    return idle.size + incoming === 0 && !this.isDispatching && !this.slotQueue.first;
   }
 
   freed(slot: Slot<T>, replacement: Slot<T> | undefined): void {
@@ -384,5 +360,3 @@ export class Pool<T extends object> {
     return true;
   }
 }
-
-const lineOf = <Owner>(waiter: Waiter<Owner>) => waiter.list!;

@@ -20,8 +20,7 @@ export class SlotQueue<Owner> extends Heap<WaitLine<Owner>> {
   /** Another key's line, if its waiter goes before the one that follows `served` in this line. */
   rivalOf(line: WaitLine<Owner>, served: number): WaitLine<Owner> | undefined {
     const { first } = this;
-    return first && first !== line && goesFirst(first.needy!, line.next(served))
-      ? first
-      : undefined;
+    if (!first || first === line) return undefined;
+    return goesFirst(first.needy!, line.next(served)) ? first : undefined;
   }
 }

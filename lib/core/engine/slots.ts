@@ -172,15 +172,14 @@ export class Slots<T extends object> {
   }
 
   /** The idle object that this key would lend next. */
-  nextIdle({ idle }: Partition<T>): Slot<T> | undefined {
-    if (!this.config.lifo) return firstUntested(idle.first);
-    let link = idle.last;
-    while (link?.value.state === 'testing') link = link.previous;
+  nextIdle({ idle }: Pick<Partition<T>, 'idle'>, lifo = this.config.lifo): Slot<T> | undefined {
+    let link = lifo ? idle.last : idle.first;
+    while (link?.value.state === 'testing') link = lifo ? link.previous : link.next;
     return link?.value;
   }
 
   leastRecentlyUsed(): Slot<T> | undefined {
-    return firstUntested(this.idle.first);
+    return this.nextIdle(this, false);
   }
 
   /** Resolves to `true` when an object becomes idle or is lent, and to `false` when a slot is freed. */
@@ -266,12 +265,9 @@ export class Slots<T extends object> {
   }
 
   /** The first reason and the first cause stand. */
-  markRetired(slot: SlotRecord<T>, reason: DestroyReason): void {
+  markRetired(slot: SlotRecord<T>, reason: DestroyReason, causeOfDeath?: unknown): void {
     slot.retiredAs ??= reason;
-  }
-
-  markDead(slot: SlotRecord<T>, cause: unknown): void {
-    slot.causeOfDeath ??= cause;
+    slot.causeOfDeath ??= causeOfDeath;
   }
 
   toDestroyed(slot: SlotRecord<T>): void {
@@ -318,9 +314,4 @@ export class Slots<T extends object> {
     slot.expiresAt =
       millis > 0 ? slot.createdAt + millis * (1 - Math.random() * LIFETIME_JITTER) : Infinity;
   }
-}
-
-function firstUntested<T extends object>(link: Link<Slot<T>> | undefined) {
-  while (link?.value.state === 'testing') link = link.next;
-  return link?.value;
 }

@@ -1,4 +1,3 @@
-import type { FactoryHook } from '../interfaces/pool-events.interface.js';
 import type { CreateBackoff } from '../overload/create-backoff.js';
 import { detached } from '../utils/detached.js';
 import { DONE } from '../utils/promises.js';
@@ -48,24 +47,20 @@ export class Supplier<T extends object> {
     const isAboveCap = slots.size > slots.maxTotal || partition.size > partition.maxTotal;
     if (this.pool.demandOf(partition) === 0 || isAboveCap)
       return void lifecycle.destroy(slot, 'surplus');
-    detached(() => {
-      lifecycle.create(slot, []).then(
-        () => this.created(slot),
-        (error: unknown) => void this.createFailed(slot, error),
-      );
-    });
+    detached(() => void lifecycle.create(slot, []).then((failure) => this.created(slot, failure)));
   }
 
   /** Makes one object for the idle list, in a slot that the caller has seen to be free. */
   addIdle(partition: Partition<T>, occasion: 'reset' | 'probe', isCancellable: boolean) {
     const slot = this.slots.reserve(partition, 'adding');
     this.pool.backoff.begin(slot, isCancellable);
-    return detached(() =>
-      this.lifecycle.create(slot, this.runner.steps[occasion]).then(
-        () => (this.slots.setFailure(partition, undefined), this.deliver(slot, [])),
-        (error: unknown) => this.createFailed(slot, error).then(() => Promise.reject(error)),
-      ),
-    );
+    return detached(async () => {
+      const failure =
+        (await this.lifecycle.create(slot, this.runner.steps[occasion])) ?? deathOf(slot);
+      if (!failure) this.slots.setFailure(partition, undefined);
+      await (failure ? this.createFailed(slot, failure) : this.deliver(slot, []));
+      return failure;
+    });
   }
 
   /** Readies an idle or new object for whoever is next in line when it is done. */
@@ -92,8 +87,7 @@ export class Supplier<T extends object> {
       slots.setTesting(slot, false);
       this.pool.dispatch(slot.partition);
     }
-    if (failure || reason !== 'invalid') return failure;
-    return { hook: 'validate', error: slot.causeOfDeath };
+    return failure ?? (reason ? deathOf(slot) : undefined);
   }
 
   /**
@@ -136,9 +130,9 @@ export class Supplier<T extends object> {
     }
   }
 
-  private created(slot: Slot<T>): void {
+  private created(slot: Slot<T>, failure = deathOf(slot)): void {
     const { partition, retiredAs } = slot;
-    if (retiredAs === 'invalid') void this.createFailed(slot, slot.causeOfDeath);
+    if (failure) void this.createFailed(slot, failure);
     else if (retiredAs || this.pool.demandOf(partition) <= partition.activating.size)
       void this.deliver(slot, this.runner.steps.reset);
     else this.activate(slot, performance.now());
@@ -146,17 +140,17 @@ export class Supplier<T extends object> {
 
   private activated(slot: Slot<T>, isNew: boolean, failure: Failure | undefined): void {
     const { partition } = slot;
-    const { hook, error = slot.causeOfDeath } = failure ?? {};
-    if (hook === 'validate') partition.counters.count('destroyedByBorrowValidationCount');
-    if (isNew && (failure || slot.retiredAs === 'invalid'))
-      return void this.createFailed(slot, error, hook);
+    if (failure?.hook === 'validate') partition.counters.count('destroyedByBorrowValidationCount');
+    if (isNew && (failure ??= deathOf(slot))) return void this.createFailed(slot, failure);
     if (failure) {
       this.slots.markRetired(slot, 'invalid');
       this.slots.setFailure(partition, failure);
-      if (hook === 'validate') this.doubtSiblings(partition, failure);
+      if (failure.hook === 'validate') this.doubtSiblings(partition, failure);
     }
-    const isWanted = this.pool.demandOf(partition) > 0;
-    void this.deliver(slot, isWanted ? undefined : this.runner.steps.reset);
+    void this.deliver(
+      slot,
+      this.pool.demandOf(partition) > 0 ? undefined : this.runner.steps.reset,
+    );
   }
 
   /** Hands over an object that has been through its hooks: to a waiter, unless it is to be `reset`. */
@@ -173,16 +167,21 @@ export class Supplier<T extends object> {
   }
 
   /** With no back-off each failure costs one waiter its borrow, so no factory is retried in a loop. */
-  private createFailed(slot: Slot<T>, error: unknown, hook: FactoryHook = 'create'): Promise<void> {
+  private createFailed(slot: Slot<T>, failure: Failure): Promise<void> {
     if (slot.state === 'destroyed') return DONE;
     const { slots, pool } = this;
     const { partition } = slot;
-    const ticket = pool.backoff.fail(slot, error instanceof HookTimeoutError);
+    const ticket = pool.backoff.fail(slot, failure.error instanceof HookTimeoutError);
     const wasNeeded = slots.isIncoming(slot) && pool.demandOf(partition) >= partition.incoming;
-    slots.setFailure(partition, { hook, error });
-    if (ticket !== undefined || wasNeeded) pool.failWaiters(partition, error, ticket);
+    slots.setFailure(partition, failure);
+    if (ticket !== undefined || wasNeeded) pool.failWaiters(partition, failure.error, ticket);
     const destroyed = this.lifecycle.destroy(slot, slot.retiredAs ?? 'invalid');
     pool.dispatch(partition);
     return destroyed;
   }
+}
+
+/** An object can pass its hooks and yet have died, or been found unfit, in the meantime. */
+function deathOf<T extends object>({ retiredAs, causeOfDeath }: Slot<T>): Failure | undefined {
+  return retiredAs === 'invalid' ? { hook: 'create', error: causeOfDeath } : undefined;
 }

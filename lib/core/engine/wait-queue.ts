@@ -98,14 +98,12 @@ export class WaitQueue<Owner> {
   /** The lines that have waiters. */
   readonly lines = new LinkedList<WaitLine<Owner>>();
   private readonly deadlines = new Deadlines(true);
-  private readonly aborts: AbortWatch<Waiter<Owner>>;
+  private readonly aborts = new AbortWatch<Waiter<Owner>>(this.listener);
 
   constructor(
     private readonly groups: Groups<Waiter<Owner>>,
     private readonly listener: QueueListener<Owner>,
-  ) {
-    this.aborts = new AbortWatch((waiters, reason) => listener.withdraw(waiters, reason));
-  }
+  ) {}
 
   /** Unless the waiter leaves in this tick, `watch()` must follow. */
   enter(line: WaitLine<Owner>, terms: BorrowTerms, now: number, millis: number): Waiter<Owner> {

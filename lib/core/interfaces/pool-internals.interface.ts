@@ -45,7 +45,7 @@ export interface PoolInternals<T extends object> {
   readonly isClosed: boolean;
   readonly maxWaitMillis: number;
   readonly factory: KeyedPooledObjectFactory<T>;
-  readonly abandonedConfig: ResolvedAbandonedConfig;
+  readonly abandoned: ResolvedAbandonedConfig;
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
   borrow(
     key: string | undefined,

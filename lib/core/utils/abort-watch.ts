@@ -5,7 +5,7 @@
 export class AbortWatch<Item> {
   private readonly watched = new Map<AbortSignal, Set<Item>>();
 
-  constructor(private readonly onAbort: (items: Item[], reason: unknown) => void) {}
+  constructor(private readonly owner: { withdraw(items: Item[], reason: unknown): void }) {}
 
   add(signal: AbortSignal, item: Item): void {
     const items = this.watched.get(signal);
@@ -23,6 +23,6 @@ export class AbortWatch<Item> {
 
   private readonly listener = (event: Event) => {
     const signal = event.target as AbortSignal;
-    this.onAbort([...this.watched.get(signal)!], signal.reason);
+    this.owner.withdraw([...this.watched.get(signal)!], signal.reason);
   };
 }

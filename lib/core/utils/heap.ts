@@ -34,23 +34,15 @@ export class Heap<Item extends HeapItem> {
 
   /** Moves the gap at `index` up or down to where `item` belongs, and puts it there. */
   private settle(item: Item, index: number): void {
-    for (let neighbour; (neighbour = this.misplacedNeighbour(item, index));) {
-      const vacated = neighbour.heapIndex;
-      this.place(neighbour, index);
-      index = vacated;
+    const { items, precedes } = this;
+    for (let up; index > 0 && precedes(item, items[(up = (index - 1) >> 1)]!); index = up)
+      this.place(items[up]!, index);
+    for (let down; (down = 2 * index + 1) < items.length; index = down) {
+      if (down + 1 < items.length && precedes(items[down + 1]!, items[down]!)) down++;
+      if (!precedes(items[down]!, item)) break;
+      this.place(items[down]!, index);
     }
     this.place(item, index);
-  }
-
-  private misplacedNeighbour(item: Item, index: number): Item | undefined {
-    const { items, precedes } = this;
-    const parent = index > 0 ? items[(index - 1) >> 1] : undefined;
-    if (parent && precedes(item, parent)) return parent;
-    const left = 2 * index + 1;
-    if (left >= items.length) return undefined;
-    const isRight = left + 1 < items.length && precedes(items[left + 1]!, items[left]!);
-    const child = items[isRight ? left + 1 : left]!;
-    return precedes(child, item) ? child : undefined;
   }
 
   private place(item: Item, index: number): void {

@@ -6,7 +6,7 @@ import { ThrottledLog } from '../../utils/throttled-log.js';
 import { writeEntry } from '../../utils/write-log.js';
 import type { PoolLease } from '../lease.js';
 import type { Pool } from '../pool.js';
-import type { Partition } from '../slots.js';
+import type { Partition, Slots } from '../slots.js';
 
 /** The event, the code in the log and the headline of each kind of report. */
 const REPORTS = {
@@ -20,13 +20,12 @@ const REPORTS = {
 type Finding = keyof typeof REPORTS;
 
 /** Commons Pool's condition for sweeping on a borrow. */
-function isNearlyExhausted<T extends object>(
-  pool: Pick<Partition<T>, 'idle' | 'counters' | 'maxTotal'>,
-) {
-  return (
-    pool.idle.size < 2 &&
-    (pool.maxTotal === Infinity || pool.counters.numActive > pool.maxTotal - 3)
-  );
+function isNearlyExhausted<T extends object>({
+  idle,
+  counters,
+  maxTotal,
+}: Partition<T> | Slots<T>) {
+  return idle.size < 2 && (maxTotal === Infinity || counters.numActive > maxTotal - 3);
 }
 
 /** Finds, reports and reclaims the objects that holders keep too long. */

@@ -13,17 +13,13 @@ const FLOOR_LIMIT_MILLIS = 2000;
 /** The pool's periodic work. */
 export class Maintenance<T extends object> {
   periodMillis = -1;
-  readonly evictor: Evictor<T>;
-  readonly leaks: LeakWatch<T>;
-  readonly topUp: TopUp<T>;
+  readonly evictor = new Evictor(this.pool);
+  readonly leaks = new LeakWatch(this.pool);
+  readonly topUp = new TopUp(this.pool);
   private timer: NodeJS.Timeout | undefined;
   private isEvicting = false;
 
-  constructor(private readonly pool: Pool<T>) {
-    this.evictor = new Evictor(pool);
-    this.leaks = new LeakWatch(pool);
-    this.topUp = new TopUp(pool);
-  }
+  constructor(private readonly pool: Pool<T>) {}
 
   /** Called again whenever a setting that the period depends on may have changed. */
   start(): void {

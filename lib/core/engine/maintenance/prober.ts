@@ -66,10 +66,8 @@ export class Prober<T extends object> {
       if (verdict || !this.hasSlotInHook(partition)) return verdict;
       return (await slots.nextChange()) ? undefined : this.examine(key);
     }
-    return supplier.addIdle(partition, 'probe', true).then(
-      () => undefined,
-      () => (this.pool.isClosed ? 'POOL_CLOSED' : this.judgeFailing(partition)),
-    );
+    if (!(await supplier.addIdle(partition, 'probe', true))) return undefined;
+    return this.pool.isClosed ? 'POOL_CLOSED' : this.judgeFailing(partition);
   }
 
   /** A pool whose backend allows it no more objects is as well as a full one. */

@@ -1,5 +1,5 @@
 import { startTimer } from '../../utils/detached.js';
-import { allFinished, noop } from '../../utils/promises.js';
+import { allFinished } from '../../utils/promises.js';
 import type { Pool } from '../pool.js';
 import type { Partition } from '../slots.js';
 
@@ -57,7 +57,7 @@ export class TopUp<T extends object> {
     const addTo = (partition: Partition<T>) => {
       const additions: Promise<void>[] = [];
       for (let wanted = count(partition); wanted > 0 && this.canAdd(partition); wanted--)
-        additions.push(this.add(partition, false));
+        additions.push(this.add(partition));
       return additions;
     };
     const addAll = () => allFinished(forEachKey(addTo).flat());
@@ -71,14 +71,12 @@ export class TopUp<T extends object> {
     return !isClosed && slots.hasRoom(partition) && idle.size + adding.size < maxIdle;
   }
 
-  private async add(partition: Partition<T>, isCancellable: boolean): Promise<void> {
+  private async add(partition: Partition<T>): Promise<void> {
     const { supplier, errors } = this.pool;
     const startedAt = performance.now();
-    try {
-      await supplier.addIdle(partition, 'reset', isCancellable);
-    } catch (error) {
-      throw this.pool.isClosed ? errors.closed() : errors.createFailed(partition, error, startedAt);
-    }
+    const failure = await supplier.addIdle(partition, 'reset', false);
+    if (failure && this.pool.isClosed) throw errors.closed();
+    if (failure) throw errors.createFailed(partition, failure.error, startedAt);
   }
 
   private schedule(): void {
@@ -96,23 +94,17 @@ export class TopUp<T extends object> {
     );
     if (short.length > 0) this.attempts++;
     else if (this.filling.size === 0) this.attempts = 0;
-    for (const partition of short) {
-      this.filling.add(partition);
-      // A failure has been reported as a `factoryError` already.
-      void this.fill(partition)
-        .catch(noop)
-        .then(() => {
-          this.filling.delete(partition);
-          this.schedule();
-        });
-    }
+    for (const partition of short) void this.fill(partition);
   }
 
   /** One at a time, so that a backend that is down gets one attempt for each run. */
   private async fill(partition: Partition<T>): Promise<void> {
+    this.filling.add(partition);
     for (let wanted = missing(partition); wanted > 0 && this.needs(partition); wanted--) {
-      await this.add(partition, true);
+      if (await this.pool.supplier.addIdle(partition, 'reset', true)) break;
     }
+    this.filling.delete(partition);
+    this.schedule();
   }
 
   /** A paused pool makes nothing, as its backend may be about to change. */
