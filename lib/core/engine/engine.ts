@@ -23,6 +23,11 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
   readonly isKeyed = !this.slots.only;
   readonly maintenance = new Maintenance<T>(this);
   private readonly prober = new Prober<T>(this);
+  readonly probe = (key?: string) => this.prober.probe(key);
+  readonly isSaturated = (key?: string) => this.prober.isSaturated(key);
+  readonly stats = (key?: string) => statsOf(this, key);
+  readonly busiest = (limit: number) => busiestOf(this, limit);
+  readonly allowDuplicate = (object: T) => void this.lifecycle.alive.delete(object);
   /** Unset once the pool has finished closing. */
   private closeDeadlines: Deadlines | undefined = new Deadlines(true);
   private closing: Promise<void> | undefined = undefined;
@@ -126,30 +131,10 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     };
   }
 
-  stats(key?: string) {
-    return statsOf(this, key);
-  }
-
-  busiest(limit: number) {
-    return busiestOf(this, limit);
-  }
-
   lastFailure(key?: string): unknown {
     const { partitions, lastFailure } = this.slots;
     if (key === undefined || key === lastFailure?.key) return lastFailure?.error;
     return partitions.get(key)?.lastFailure?.error;
-  }
-
-  probe(key?: string) {
-    return this.prober.probe(key);
-  }
-
-  isSaturated(key?: string): boolean {
-    return this.prober.isSaturated(key);
-  }
-
-  allowDuplicate(object: T): void {
-    this.lifecycle.alive.delete(object);
   }
 
   /** Turns the waiters away, and stops making objects. Holders carry on. */
