@@ -67,6 +67,19 @@ export const comparisons: Comparison[] = [
       '10,000 keys': [{ maxTotal: 64, borrowers: 100, keys: 10_000 }],
     },
   },
+  ...Object.entries({
+    '1 borrower': { maxTotal: 10, borrowers: 1 },
+    '100 borrowers': { maxTotal: 10, borrowers: 100 },
+    '10,000 borrowers': { maxTotal: 10, borrowers: 10_000 },
+    '1,000 keys with idle objects': { maxTotal: 1000, borrowers: 1, keys: 1000 },
+    '1,000 keys sharing 64 slots': { maxTotal: 64, borrowers: 100, keys: 1000 },
+  }).map(([title, shape]) => ({
+    suite: 'baseline',
+    title,
+    trial: 'scale',
+    ...(shape.borrowers > 1000 && { roundMillis: 500 }),
+    contenders: { 'this build': [shape], baseline: [shape, process.env.BASELINE] },
+  })),
   ...['Fastify', 'Express'].map((adapter) => ({
     suite: 'request',
     title: adapter,

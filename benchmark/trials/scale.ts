@@ -1,4 +1,5 @@
-import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
 import { rateOf } from '../measure.js';
 
 const factory = { create: async () => ({}), destroy: async () => {} };
@@ -10,7 +11,13 @@ interface Shape {
   keys?: number;
 }
 
-export default function ({ maxTotal, borrowers, keys }: Shape) {
+/** `checkout` is the folder of another build to measure in place of this one. */
+export default async function ({ maxTotal, borrowers, keys }: Shape, checkout?: string) {
+  const entry = checkout
+    ? pathToFileURL(resolve(checkout, 'dist/esm/core/index.js')).href
+    : 'nestjs-pool/core';
+  const core = (await import(entry)) as typeof import('nestjs-pool/core');
+  const { GenericKeyedObjectPool, GenericObjectPool } = core;
   if (!keys) {
     const pool = new GenericObjectPool(factory, { maxTotal });
     return rateOf(borrowers, async (more) => {
