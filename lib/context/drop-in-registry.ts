@@ -19,8 +19,8 @@ export function hasDropIn(pool: AnyPool): boolean {
   return hooks.has(pool);
 }
 
-/** Calls the pool's loan hooks. Returns a promise only if one of them does. */
-export function greet(pool: AnyPool, object: object): Promise<unknown> | undefined {
+/** Returns a promise only if one of them does. */
+export function runLoanHooks(pool: AnyPool, object: object): Promise<unknown> | undefined {
   const own = hooks.get(pool);
   if (!own?.size) return undefined;
   let greeted: Promise<unknown> | undefined;

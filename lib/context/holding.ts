@@ -7,7 +7,7 @@ import type {
 } from '../core/interfaces/pool-internals.interface.js';
 import { DONE } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
-import { greet } from './drop-in-registry.js';
+import { runLoanHooks } from './drop-in-registry.js';
 import type { SharedConnection } from './shared-connection.js';
 
 /** What a call or a drop-in pool asks of a pool. */
@@ -184,20 +184,20 @@ export function borrow<Result>(
     return refused(error);
   }
   const handOver = (given: InternalLease<object>) => {
-    const holding = prepare(new Holding(pool, key, given, session), request);
+    const holding = readyForUse(new Holding(pool, key, given, session), request);
     return holding instanceof Holding ? served(holding) : holding.then(served, refused);
   };
   return lease instanceof Promise ? lease.then(handOver, refused) : handOver(lease);
 }
 
-function prepare(holding: Holding, request: LoanRequest): Holding | Promise<Holding> {
+function readyForUse(holding: Holding, request: LoanRequest): Holding | Promise<Holding> {
   const { pool, lease, session } = holding;
   const applySession = () => pool.internals.factory.session?.apply(lease.object, session);
   const finish = () => (request.prepare(holding), holding);
   const discard = (error: unknown) => (void lease.invalidate(), Promise.reject(error));
   try {
-    const greeted = greet(pool, lease.object);
-    const ready = greeted ? greeted.then(applySession) : applySession();
+    const hooked = runLoanHooks(pool, lease.object);
+    const ready = hooked ? hooked.then(applySession) : applySession();
     return ready ? ready.then(finish).catch(discard) : finish();
   } catch (error) {
     return discard(error);

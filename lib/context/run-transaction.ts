@@ -3,7 +3,7 @@ import { type Scope, scopes } from './scope.js';
 import type { SharedConnection } from './shared-connection.js';
 import { RETURNED_STREAM, transactionError } from './transaction-errors.js';
 import { type Beginning, Transaction } from './transaction.js';
-import type { Party } from './wait-line.js';
+import type { Party } from './branch-queue.js';
 
 const FIRST_RETRY_MILLIS = 10;
 const LONGEST_RETRY_MILLIS = 500;

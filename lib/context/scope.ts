@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Holding } from './holding.js';
 import type { Transaction } from './transaction.js';
-import type { Party, Turn } from './wait-line.js';
+import type { Party, Turn } from './branch-queue.js';
 
 /** What nested calls and drop-in pools need to know of the call that they run in. */
 export interface RunningCall {

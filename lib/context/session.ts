@@ -2,7 +2,7 @@ import { PoolError } from '../core/index.js';
 import type { Holding } from './holding.js';
 import { transactionError } from './transaction-errors.js';
 import type { Transaction } from './transaction.js';
-import { describePlace } from './wait-line.js';
+import { describePlace } from './branch-queue.js';
 
 /** Code that wants no session may be a callback that has lost its context, and is let through. */
 export function assertNoOtherSession(holding: Holding | undefined): void {

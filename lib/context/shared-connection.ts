@@ -3,7 +3,7 @@ import { startTimer } from '../core/utils/detached.js';
 import type { DriverConnection, Statement } from './driver-connection.js';
 import type { Holding } from './holding.js';
 import type { Transaction } from './transaction.js';
-import { describeParty, type Party, type Waiter, WaitLine } from './wait-line.js';
+import { describeParty, type Party, type Waiter, BranchQueue } from './branch-queue.js';
 
 /** How long a stream gets to close, or work that has lost its connection to end, by itself. */
 const GRACE_MILLIS = 1000;
@@ -24,9 +24,9 @@ export class SharedConnection {
   byOwner: Map<object, Transaction> | undefined = undefined;
   /** The streams that are open or waiting. */
   streams: Set<Statement> | undefined = undefined;
-  private outsideLine: WaitLine<Step> | undefined = undefined;
+  private outsideLine: BranchQueue<Step> | undefined = undefined;
   /** Waits for the connection to fall free. */
-  private takers: WaitLine | undefined = undefined;
+  private takers: BranchQueue | undefined = undefined;
   private taker: Party | undefined = undefined;
   private running = 0;
   private runningMayOverlap = false;
@@ -70,7 +70,7 @@ export class SharedConnection {
 
   /** Starts `waiter` once the connection is free. Returns the way to withdraw it. */
   whenFree(waiter: Waiter): () => void {
-    const takers = (this.takers ??= new WaitLine(this.holding));
+    const takers = (this.takers ??= new BranchQueue(this.holding));
     if (!takers.isBlocked) takers.block(() => this.describeUse());
     takers.push(waiter);
     return () => takers.remove(waiter);
@@ -162,10 +162,10 @@ export class SharedConnection {
     return (transaction ? transaction.line : this.outsideLine)?.first;
   }
 
-  private lineOf(transaction: Transaction | undefined): WaitLine<Step> {
+  private lineOf(transaction: Transaction | undefined): BranchQueue<Step> {
     if (transaction) return transaction.line;
     if (!this.outsideLine) {
-      this.outsideLine = new WaitLine(this.holding);
+      this.outsideLine = new BranchQueue(this.holding);
       if (this.top) this.outsideLine.block(() => this.describeUse());
     }
     return this.outsideLine;

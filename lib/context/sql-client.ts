@@ -6,7 +6,7 @@ import { assertNoOtherSession, assertSameSession } from './session.js';
 import type { SharedConnection } from './shared-connection.js';
 import { ENDED_EARLY, OVERLAPPED, transactionError } from './transaction-errors.js';
 import { type Origin, Transaction } from './transaction.js';
-import { describePlace, type Party } from './wait-line.js';
+import { describePlace, type Party } from './branch-queue.js';
 
 const ORM_ROLLED_BACK =
   "was rolled back, because an ORM's transaction that had joined it was. To undo only a part, " +

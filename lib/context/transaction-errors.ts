@@ -1,5 +1,5 @@
 import { PoolError, type PoolErrorCode } from '../core/index.js';
-import { describeParty, describePlace, type Party, type Place } from './wait-line.js';
+import { describeParty, describePlace, type Party, type Place } from './branch-queue.js';
 
 /** What an error says of the transaction that it is about. */
 interface Subject {

@@ -10,7 +10,7 @@ import {
   transactionError,
   unknownOutcomeError,
 } from './transaction-errors.js';
-import { describeParty, type Party, type Place, waitLimitOf, WaitLine } from './wait-line.js';
+import { describeParty, type Party, type Place, waitLimitOf, BranchQueue } from './branch-queue.js';
 
 /**
  * What ends a transaction: the end of a function, or SQL sent on a handle, on a drop-in pool's client
@@ -32,7 +32,7 @@ const PATIENTLY: Party = { holder: undefined, maxWaitMillis: Number.MAX_SAFE_INT
 /** One level of transaction on a connection: the real one, or a savepoint inside it. */
 export class Transaction {
   readonly root: Transaction;
-  readonly line: WaitLine<Step>;
+  readonly line: BranchQueue<Step>;
   state: 'open' | 'committing' | 'committed' | 'failed' = 'open';
   /** Whether the server is done with it. One that has failed may still await its rollback. */
   isClosed = false;
@@ -75,7 +75,7 @@ export class Transaction {
   ) {
     this.root = parent?.root ?? this;
     this.depth = parent ? parent.depth + 1 : 0;
-    this.line = new WaitLine(connection.holding);
+    this.line = new BranchQueue(connection.holding);
     this.isSavepoint = parent !== undefined;
     this.isolation = beginning.isolation;
     parent?.join(this);

@@ -1,5 +1,5 @@
 import type { Scope } from './scope.js';
-import { describeParty, type Party, type Place, type Turn, WaitLine } from './wait-line.js';
+import { describeParty, type Party, type Place, type Turn, BranchQueue } from './branch-queue.js';
 
 /** A turn that has been granted. Its holder runs with `turns` in its scope, and then calls `end()`. */
 export interface HeldTurn {
@@ -7,18 +7,18 @@ export interface HeldTurn {
   end(this: void): void;
 }
 
-const outermostLines = new WeakMap<object, WaitLine>();
+const outermostLines = new WeakMap<object, BranchQueue>();
 /** What to do once the callees of a turn that has ended have all had theirs. */
-const afterLast = new WeakMap<WaitLine, () => void>();
+const afterLast = new WeakMap<BranchQueue, () => void>();
 
-function lineFor(subject: object, turns: readonly Turn[], place: Place | undefined): WaitLine {
+function lineFor(subject: object, turns: readonly Turn[], place: Place | undefined): BranchQueue {
   const own = turns.findLast((turn) => turn.subject === subject)?.line;
   if (own) return own;
-  if (!outermostLines.has(subject)) outermostLines.set(subject, new WaitLine(place));
+  if (!outermostLines.has(subject)) outermostLines.set(subject, new BranchQueue(place));
   return outermostLines.get(subject)!;
 }
 
-function passOn(line: WaitLine): void {
+function passOn(line: BranchQueue): void {
   line.unblock();
   const next = line.shift();
   if (next) next.start();
@@ -34,7 +34,7 @@ export function takeTurn(
 ): Promise<HeldTurn> {
   const outer = scope.turns?.filter(({ isOpen }) => isOpen) ?? [];
   const line = lineFor(subject, outer, place);
-  const turn: Turn = { subject, line: new WaitLine(place), isOpen: true };
+  const turn: Turn = { subject, line: new BranchQueue(place), isOpen: true };
 
   function end(): void {
     turn.isOpen = false;

@@ -21,6 +21,7 @@ export interface Work {
   /** Whether the result is the answer to the request. */
   readonly isHandler: boolean;
   readonly args: unknown[];
+  /** Calls the user's function, with the handles that it takes from `call`. */
   invoke(call: PooledCall): unknown;
 }
 
@@ -187,7 +188,7 @@ export class PooledCall implements RunningCall, HeldCall {
 
   private perform(work: Work): unknown {
     try {
-      const result = this.transact(work, 0);
+      const result = this.invoke(work, 0);
       if (!isThenable(result)) return this.deliver(work, result);
       return Promise.resolve(result).then(
         (value) => this.deliver(work, value),
@@ -198,11 +199,12 @@ export class PooledCall implements RunningCall, HeldCall {
     }
   }
 
-  private transact(work: Work, index: number): unknown {
+  /** Calls the work inside the transactions that the claims from `index` on ask for, if any. */
+  private invoke(work: Work, index: number): unknown {
     const claim = this.claims[index];
     if (!claim) return work.invoke(this);
-    if (!claim.use.transaction) return this.transact(work, index + 1);
-    return claim.sql!.transact(claim.holding!, () => this.transact(work, index + 1));
+    if (!claim.use.transaction) return this.invoke(work, index + 1);
+    return claim.sql!.transact(claim.holding!, () => this.invoke(work, index + 1));
   }
 
   /** The handle for one of the plan's uses. */
@@ -217,8 +219,8 @@ export class PooledCall implements RunningCall, HeldCall {
     try {
       const followed = followResult(this, result, () => PooledCall.start(work));
       const isReplying = work.plan.repliesItself && this.isHandler && this.request?.response;
-      // The call is cancelled when the response closes.
-      if (isReplying && this.isRunning) this.holdUntilEnded(() => void this.end());
+      // The call is cancelled when the response closes. A closure would keep the result until then.
+      if (isReplying && this.isRunning) this.holdUntilEnded(this.end.bind(this));
       if (!this.isRunning) return followed;
     } catch (error) {
       return this.endWith(error);

@@ -27,7 +27,7 @@ export interface Waiter {
 /** One caller's exclusive use of something. Its own callees line up inside it. */
 export interface Turn {
   readonly subject: object;
-  readonly line: WaitLine;
+  readonly line: BranchQueue;
   isOpen: boolean;
 }
 
@@ -51,7 +51,7 @@ export type Blocker = () => string | undefined;
  * The branches of one call that wait for the same lease, oldest first. None waits behind one blocker
  * for longer than its limit. A line that keeps moving refuses nobody, however long it is.
  */
-export class WaitLine<Entry extends Waiter = Waiter> {
+export class BranchQueue<Entry extends Waiter = Waiter> {
   private entries: { waiter: Entry; askedAt: number; limit: number }[] = [];
   private blocker: Blocker | undefined = undefined;
   private blockedAt = 0;
