@@ -131,11 +131,13 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     // The start-up size has had its day, and must not stand in the way of a smaller cap.
     const settled =
       'initialSize' in before ? mergeChanges(this.ownConfig, { initialSize: 0 }) : this.ownConfig;
-    const resolved = throwingFaults(this.name, (faults) => {
-      if (!record.parse(changes))
-        faults.push(describeFault("reconfigure()'s argument", changes, record));
-      return this.resolveConfig(mergeChanges(settled, changes), faults);
-    });
+    if (!record.parse(changes))
+      throw new PoolConfigError(this.name, [
+        describeFault("reconfigure()'s argument", changes, record),
+      ]);
+    const resolved = throwingFaults(this.name, (faults) =>
+      this.resolveConfig(mergeChanges(settled, changes), faults),
+    );
     this.ownConfig = mergeChanges(settled, changes);
     if ('initialSize' in before && 'initialSize' in resolved && isUnset(changes.initialSize)) {
       const limits = [before.initialSize, resolved.maxTotal, resolved.maxIdle].map(orInfinity);

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { GenericObjectPool } from 'nestjs-pool/core';
-import { advance, settle, useFakeClock } from './support/clock.js';
+import { advance, settle, useFakeClock, watchTimers } from './support/clock.js';
 import { fail, failure, hang, heard, plainPool, take, times, watch } from './support/fakes.js';
 
 useFakeClock();
@@ -146,6 +146,12 @@ describe('a hook that outlives its time limit', () => {
     expect(late.destroyedAs).toEqual(['invalid']);
   });
 
+  it('lets a factory replace the signal of its context', async () => {
+    const { signal } = new AbortController();
+    const create = (context) => ({ ...Object.assign(context, { signal }) });
+    expect((await new GenericObjectPool({ create }).borrow()).value.signal).toBe(signal);
+  });
+
   it('aborts the signal of a factory that is given a copy of its context', async () => {
     const copies = [];
     const create = (context) => (copies.push({ ...context }, Object.create(context)), hang());
@@ -173,7 +179,51 @@ describe('a hook that outlives its time limit', () => {
   });
 });
 
+describe('a factory that hands out one object again and again', () => {
+  it('cannot have it lent twice, even after it has come late once', async () => {
+    const object = {};
+    let calls = 0;
+    const create = () => (calls++ > 0 ? object : take(200)().then(() => object));
+    const pool = new GenericObjectPool({ create, destroy: take(50) }, { createTimeoutMillis: 100 });
+    watch(pool.borrow());
+    await advance(210);
+    const first = watch(pool.borrow());
+    await advance(50);
+    const second = watch(pool.borrow());
+    await settle();
+    expect([first.result!.value, second.error.code]).toEqual([object, 'POOL_CREATE_FAILED']);
+  });
+
+  it.each(times(8, (ticks) => ticks))(
+    'has it destroyed once, when asked %i ticks into its destroy',
+    async (ticks) => {
+      const object = {};
+      let destroys = 0;
+      const pool = new GenericObjectPool({
+        create: () => object,
+        destroy: async () => destroys++,
+      });
+      void (await pool.borrow()).invalidate();
+      for (let left = ticks; left > 0; left--) await Promise.resolve();
+      watch(pool.borrow());
+      await settle();
+      expect(destroys).toBe(1);
+    },
+  );
+});
+
 describe('objects made ahead of need', () => {
+  it('keep the process alive until their create has timed out', async () => {
+    const timers = watchTimers();
+    const { pool, factory } = plainPool({ initialSize: 1, createTimeoutMillis: 300 });
+    factory.before.create = hang;
+    const prepared = watch(pool.preparePool());
+    await advance(299);
+    expect(timers.keepProcessAlive()).toBe(true);
+    await advance(1);
+    expect([prepared.error.code, timers.keepProcessAlive()]).toEqual(['POOL_CREATE_FAILED', false]);
+  });
+
   it('number initialSize after preparePool()', async () => {
     const { pool } = plainPool({ initialSize: 3, minIdle: 1 });
     await pool.preparePool();

@@ -1,7 +1,16 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { GenericObjectPool } from 'nestjs-pool/core';
 import { advance, settle, useFakeClock } from './support/clock.js';
-import { heard, keyedPool, plainPool, thrownBy, times, watch } from './support/fakes.js';
+import {
+  fail,
+  hang,
+  heard,
+  keyedPool,
+  plainPool,
+  thrownBy,
+  times,
+  watch,
+} from './support/fakes.js';
 
 useFakeClock();
 
@@ -118,6 +127,29 @@ describe('a paused pool', () => {
     expect([waiter.result!.value.id, events]).toEqual([3, [[{}], [{}]]]);
   });
 
+  it('leaves no borrower waiting for a create that hangs on the old server', async () => {
+    const { pool, factory } = plainPool();
+    factory.beforeNext('create', hang);
+    const waiter = watch(pool.borrow());
+    pool.pause();
+    await pool.clear({ lent: true });
+    pool.resume();
+    await settle();
+    expect([waiter.result!.value.id, factory.count('create')]).toEqual([1, 2]);
+  });
+
+  it('fails nobody for a create that fails meanwhile, and tries again when it resumes', async () => {
+    const { pool, factory } = plainPool();
+    factory.beforeNext('create', fail);
+    const waiter = watch(pool.borrow());
+    pool.pause();
+    await advance(1000);
+    expect([waiter.isPending, factory.count('create')]).toEqual([true, 1]);
+    pool.resume();
+    await settle();
+    expect([waiter.result!.value.id, factory.count('create')]).toEqual([1, 2]);
+  });
+
   it('times borrowers out as usual and says why, and is down once it has for a whole wait', async () => {
     const { pool } = plainPool({ maxWaitMillis: 100, targetWaitMillis: 5 });
     await advance(1000);
@@ -182,6 +214,14 @@ describe("a pool's place in an app", () => {
     ]);
     const error = thrownBy(() => new GenericObjectPool(factory, { budget: {} } as never));
     expect(error.message).toContain('It belongs beside');
+  });
+
+  it('leaves no timer if its budget refuses it', () => {
+    const budget = { join: () => JSON.parse('') };
+    const build = () =>
+      new GenericObjectPool({ create: () => ({}) }, { minIdle: 1 }, null, { budget });
+    expect(build).toThrow('JSON');
+    expect(jest.getTimerCount()).toBe(0);
   });
 
   it('asks its budget for no more than its borrowers lacked', async () => {

@@ -87,6 +87,37 @@ describe('while creates hang', () => {
     expect(borrows).toEqual(times(5, () => ({ isPending: false })));
   });
 
+  it("a retry that succeeds frees the hung slot, and costs no other key's object", async () => {
+    const { pool, factory } = keyedPool({ ...backoff, maxTotal: 3 });
+    await pool.addObject('other');
+    factory.beforeNext('create', hang);
+    const first = watch(pool.borrow('a'));
+    const finishRetry = factory.pauseNext('create');
+    await advance(2000);
+    const second = watch(pool.borrow('a'));
+    await finishRetry();
+    expect([first.result!.value.key, second.result!.value.key]).toEqual(['a', 'a']);
+    expect(pool.stats('other').numIdle).toBe(1);
+  });
+
+  it('one that borrows from the pool as it starts does not lose its slot unawares', async () => {
+    const { pool, factory } = keyedPool({ ...backoff, maxTotal: 2 });
+    await pool.addObject('other');
+    const finishDestroy = factory.pauseNext('destroy');
+    const signals: AbortSignal[] = [];
+    let peak = 0;
+    factory.before.create = ({ signal }) => {
+      signals.push(signal);
+      peak = Math.max(peak, signals.filter(({ aborted }) => !aborted).length);
+      if (signals.length === 2) watch(pool.borrow('a'));
+      return hang();
+    };
+    times(2, () => watch(pool.borrow('a')));
+    await advance(2000);
+    await finishDestroy();
+    expect([signals.length, peak]).toEqual([3, 2]);
+  });
+
   it('the pool has all its slots again soon after the network is back', async () => {
     const { pool, factory } = plainPool({ ...backoff, maxTotal: 3 });
     const signals: AbortSignal[] = [];

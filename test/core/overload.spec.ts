@@ -67,6 +67,17 @@ describe(`${CROWD} queued borrowers`, () => {
   });
 });
 
+it("keeps nothing of a borrow's signal once the borrow is served", async () => {
+  const { pool } = plainPool();
+  const borrow = ({ signal } = new AbortController()) =>
+    [pool.borrow({ signal }), new WeakRef(signal)] as const;
+  const [borrowed, signal] = borrow();
+  const lease = await borrowed;
+  await new Promise((resolve) => setImmediate(resolve));
+  globalThis.gc!();
+  expect([signal.deref(), lease.value.id]).toEqual([undefined, 1]);
+});
+
 describe('the work for each borrower does not grow with the pool or the crowd', () => {
   useFakeClock();
 

@@ -4,7 +4,7 @@ import { abortSignal, integer, matching, type ValueType } from '../config/value-
 import type { BorrowOptions } from '../interfaces/lease.interface.js';
 import { CallSite } from '../utils/call-site.js';
 
-/** What one borrow asked for. It passes from the waiter to the lease. */
+/** What one borrow asked for. */
 export type BorrowTerms = Readonly<ReturnType<typeof parse>>;
 
 const groupName = matching('a string', (value) => typeof value === 'string') as ValueType<string>;

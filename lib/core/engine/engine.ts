@@ -41,15 +41,17 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
   ) {
     super(name, factory, new Slots(config), abandoned);
     const { topUp, leaks } = this.maintenance;
-    this.configure(config);
-    this.setAbandonedConfig(abandoned);
-    this.budget =
+    // Joining may throw, so it comes before any timer is started.
+    const share =
       budget &&
       new BudgetShare(budget, this, {
         permitsChanged: () => topUp.requestAll(),
         revoke: (lease) => void leaks.revoke(lease, 'unpermitted'),
         warn: (message) => this.warn('POOL_BUDGET', message),
       });
+    this.configure(config);
+    this.setAbandonedConfig(abandoned);
+    this.budget = share;
   }
 
   get maxWaitMillis(): number {
@@ -79,6 +81,9 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     this.isPaused = isPaused;
     // Health gives the pool a whole wait from here before it calls it stuck.
     this.slots.counters.progressed(performance.now());
+    // Objects that were cleared on their way to a waiter may hang on a server that has gone.
+    for (const slot of this.slots.all)
+      if (slot.retiredAs && this.slots.isIncoming(slot)) this.slots.toUnclaimed(slot);
     this.events.emit(isPaused ? 'pause' : 'resume', {});
     this.dispatchAll();
     this.maintenance.topUp.requestAll();
@@ -147,12 +152,12 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
       .flatMap((line) => line.toArray())
       .map((waiter) => {
         const error = this.errors.closed(waiter.terms.holder);
-        return { partition: this.reject(waiter, error), error };
+        return { partition: this.dequeueWithError(waiter, error), error };
       });
     this.shedder.restart(-1);
     this.backoff.stop();
     this.dispatchAll(lines);
-    for (const { partition, error } of refusals) this.refused(partition, error);
+    for (const { partition, error } of refusals) this.reportFailure(partition, error);
     this.runner.createLimit.giveUp(this.errors.closed());
     for (const slot of this.slots.idle.toArray()) void this.lifecycle.retire(slot, 'closed');
   }
@@ -167,8 +172,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     try {
       if (this.budget) await this.budget.leave();
     } finally {
-      // Nothing is left to revoke, so this only stops the timer.
-      closeDeadlines!.expireUntil(Infinity);
+      closeDeadlines!.clear();
     }
   }
 

@@ -14,7 +14,8 @@ import type { Slot } from './slots.js';
 
 export type Step = 'activate' | 'validate' | 'passivate';
 
-export type Occasion = 'create' | 'lend' | 'testAndLend' | 'return' | 'reset' | 'test' | 'probe';
+type CreateListener<T> = Omit<CreateContext, 'signal'> & { onLate: (object: T) => void };
+type Occasion = 'create' | 'lend' | 'testAndLend' | 'return' | 'reset' | 'test' | 'probe';
 
 export interface Failure {
   hook: Step | 'create';
@@ -27,9 +28,13 @@ export type Outcome = Failure | undefined | Promise<Failure | undefined>;
 const CONTROLLER = Symbol('controller');
 /** Making a signal is a large part of the pool's work for a create, and many factories never read it. */
 const LAZY_SIGNAL = {
+  configurable: true,
   enumerable: true,
   get(this: { [CONTROLLER]: AbortController }) {
     return this[CONTROLLER].signal;
+  },
+  set(this: object, value: AbortSignal) {
+    Object.defineProperty(this, 'signal', { value, enumerable: true, writable: true });
   },
 };
 
@@ -45,9 +50,9 @@ class TimeLimit {
   constructor(private readonly option: string) {}
 
   /** `result` settles as `work` does, unless time is up or `cancel` is called. Both call `onGiveUp`. */
-  race<Result>(hook: string, work: PromiseLike<Result>, onGiveUp: (error: Error) => void = noop) {
+  race<Result>(hook: string, work: PromiseLike<Result>, onGiveUp: (error: unknown) => void = noop) {
     const { deadlines, millis, option } = this;
-    let cancel!: (error: Error) => void;
+    let cancel!: (error: unknown) => void;
     const result = new Promise<Result>((resolve, reject) => {
       const deadline = deadlines.start(millis, () => {
         const message = `${hook}() did not finish within ${option} (${millis} ms)`;
@@ -58,7 +63,7 @@ class TimeLimit {
       Promise.resolve(work).then((value) => (deadlines.cancel(deadline), resolve(value)), fail);
     });
     if (this.closing) this.giveUp(this.closing);
-    return { work, result, cancel };
+    return { result, cancel };
   }
 
   /** Stops waiting for every hook, including one that is calling this and has yet to return. */
@@ -97,14 +102,22 @@ export class FactoryRunner<T extends object> {
     };
   }
 
-  /** The signal aborts if the pool gives up on the create. */
-  create(key: string | undefined, { invalidate, retire }: Omit<CreateContext, 'signal'>) {
+  /** If the pool gives up on it, its signal aborts, and an object that comes later goes to `onLate`. */
+  create(key: string | undefined, { invalidate, retire, onLate }: CreateListener<T>) {
     const controller = new AbortController();
     const context = { invalidate, retire, [CONTROLLER]: controller };
     if (key !== undefined) Object.assign(context, { key });
     Object.defineProperty(context, 'signal', LAZY_SIGNAL);
-    const work = Promise.resolve(this.factory.create(context as unknown as KeyedCreateContext));
-    return this.createLimit.race('create', work, (error) => controller.abort(error));
+    let work: Promise<T>;
+    try {
+      work = Promise.resolve(this.factory.create(context as unknown as KeyedCreateContext));
+    } catch (error) {
+      work = Promise.reject(error);
+    }
+    return this.createLimit.race('create', work, (error) => {
+      if (!controller.signal.aborted) work.then(onLate, noop);
+      controller.abort(error);
+    });
   }
 
   /** Runs `steps` in order, until one fails or the object is retired. Never throws. */

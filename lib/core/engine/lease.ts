@@ -42,6 +42,8 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   /** Resolving a promise looks for this, and a search of the prototypes slows a borrow by a tenth. */
   readonly then = undefined;
   holder: string | undefined;
+  readonly group: string | undefined;
+  private readonly borrowSite: CallSite | undefined;
   private ending: Ending | undefined = undefined;
   private touchedAt: number | undefined = undefined;
   private lastUseSite: CallSite | undefined = undefined;
@@ -55,11 +57,13 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   constructor(
     owner: LeaseOwner<T>,
     slot: Slot<T>,
-    private readonly terms: BorrowTerms,
+    terms: BorrowTerms,
     readonly id: number,
     readonly borrowedAt: number,
   ) {
     this.holder = terms.holder;
+    this.group = terms.group;
+    this.borrowSite = terms.site;
     this.#owner = owner;
     this.#slot = slot;
   }
@@ -87,10 +91,6 @@ export class PoolLease<T extends object> implements InternalLease<T> {
 
   get isOpen(): boolean {
     return this.ending === undefined;
-  }
-
-  get group(): string | undefined {
-    return this.terms.group;
   }
 
   get lastUsedAt(): number {
@@ -162,8 +162,8 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   }
 
   describe(now: number): LeaseHolder {
-    const { group, site } = this.terms;
-    const [borrowStack, lastUseStack] = [site?.stack, this.lastUseSite?.stack];
+    const { group, borrowSite, lastUseSite } = this;
+    const [borrowStack, lastUseStack] = [borrowSite?.stack, lastUseSite?.stack];
     return {
       id: this.id,
       holder: this.holder,
@@ -182,7 +182,7 @@ export class PoolLease<T extends object> implements InternalLease<T> {
 
   private end(ending: Ending, closing?: unknown): Promise<void> {
     if (!this.isOpen) return DONE;
-    const reason = ending === 'released' ? undefined : ENDINGS[ending][1];
+    const reason = ENDINGS[ending][1];
     this.ending = ending;
     this.listeners = undefined;
     // An object that may still carry something of this holder's must not reach the next.

@@ -1,9 +1,9 @@
 import type { DestroyReason, RetireScope } from '../interfaces/pooled-object-factory.interface.js';
 import { detached } from '../utils/detached.js';
-import { DONE, noop } from '../utils/promises.js';
+import { DONE } from '../utils/promises.js';
 import { describeValue } from '../utils/text.js';
 import type { PoolEmitter } from './events.js';
-import type { FactoryRunner, Failure, Step } from './factory-runner.js';
+import type { FactoryRunner, Failure } from './factory-runner.js';
 import type { Partition, Slot, Slots } from './slots.js';
 
 interface LifecycleOwner<T extends object> {
@@ -19,7 +19,7 @@ export class ObjectLifecycle<T extends object> {
   readonly alive = new WeakSet<T>();
   /** The destroys of objects that arrived after their slot was given up. */
   readonly late = new Set<Promise<unknown>>();
-  private readonly cancels = new Map<Slot<T>, (error: Error) => void>();
+  private readonly cancels = new Map<Slot<T>, (error: unknown) => void>();
 
   constructor(
     private readonly slots: Slots<T>,
@@ -27,30 +27,30 @@ export class ObjectLifecycle<T extends object> {
     private readonly pool: LifecycleOwner<T>,
   ) {}
 
-  /** Makes the slot's object, and runs `steps`. After a failure, the caller must destroy the slot. */
-  async create(slot: Slot<T>, steps: readonly Step[]): Promise<Failure | undefined> {
+  /** Makes the slot's object. After a failure, the caller must destroy the slot. */
+  async create(slot: Slot<T>): Promise<Failure | undefined> {
     const { key, counters, lastFailure } = slot.partition;
     const startedAt = performance.now();
-    let attempt;
-    this.slots.toCreating(slot);
     if (!lastFailure) counters.progressed(startedAt);
+    const { result, cancel } = this.runner.create(key, {
+      invalidate: (cause) => this.reportDeath(slot, cause),
+      retire: (scope = 'object') => this.reportUnfit(slot, scope),
+      onLate: (object) => this.destroyLate(object, slot.partition),
+    });
+    // Not sooner, or what the factory does to the pool could cancel a create that cannot yet be told.
+    this.slots.toCreating(slot);
+    this.cancels.set(slot, cancel);
     try {
-      attempt = this.runner.create(key, {
-        invalidate: (cause) => this.reportDeath(slot, cause),
-        retire: (scope = 'object') => this.reportUnfit(slot, scope),
-      });
-      this.cancels.set(slot, attempt.cancel);
-      this.adopt(slot, await attempt.result, startedAt);
+      this.adopt(slot, await result, startedAt);
     } catch (error) {
-      attempt?.work.then((object) => this.destroyLate(object, slot.partition), noop);
       if (this.pool.isClosed) return { hook: 'create', error };
       counters.count('createFailedCount');
       return this.runner.threw(slot, 'create', error);
     } finally {
       this.cancels.delete(slot);
     }
-    const failure = await this.runner.run(slot, [...this.runner.steps.create, ...steps]);
-    return failure && { hook: 'create', error: failure.error };
+    const failure = await this.runner.run(slot, this.runner.steps.create);
+    return failure && { ...failure, hook: 'create' };
   }
 
   /** Frees the slot of a create that is under way. What that yields later is destroyed. */
@@ -64,10 +64,10 @@ export class ObjectLifecycle<T extends object> {
   destroy(slot: Slot<T>, reason: DestroyReason, closing?: unknown): Promise<void> {
     if (slot.state === 'destroyed') return DONE;
     const hasObject = slot.state !== 'reserved' && slot.state !== 'creating';
-    const free = () => this.pool.freed(slot, this.slots.free(slot));
     this.slots.toDestroyed(slot);
-    if (hasObject) return detached(() => this.dispose(slot, reason, free, closing));
-    free();
+    if (hasObject)
+      return detached(() => this.dispose(slot, reason, () => this.free(slot), closing));
+    this.free(slot);
     return DONE;
   }
 
@@ -127,6 +127,12 @@ export class ObjectLifecycle<T extends object> {
     this.pool.events.emit('create', { key, createMillis: now - startedAt });
   }
 
+  private free(slot: Slot<T>): void {
+    // A factory that recycles its objects may make this one again.
+    this.alive.delete(slot.object);
+    this.pool.freed(slot, this.slots.free(slot));
+  }
+
   private destroyLate(object: T, partition: Partition<T>): void {
     if (Object(object) !== object || this.alive.has(object)) return;
     const reason = this.pool.isClosed ? 'closed' : 'invalid';
@@ -145,8 +151,6 @@ export class ObjectLifecycle<T extends object> {
     await this.runner.destroy(slot.object, key, reason, closing);
     counters.count('destroyedCount');
     this.pool.events.emit('destroy', { key, reason, cause: slot.causeOfDeath });
-    // A factory that recycles its objects may make this one again.
-    this.alive.delete(slot.object);
     then();
   }
 }

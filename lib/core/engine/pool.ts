@@ -70,29 +70,30 @@ export class Pool<T extends object> {
     const now = readClock();
     const reclaimed = this.sweep?.(key, now);
     const partition = slots.partitionFor(key);
-    if (this.isClosed) throw this.refused(partition, this.errors.closed(terms.holder));
+    if (this.isClosed) throw this.reportFailure(partition, this.errors.closed(terms.holder));
 
     const slot = partition.waiters.demand === 0 ? slots.nextIdle(partition) : undefined;
     const mayLend = slot && !this.isPaused && this.groups.hasRoom(terms.group);
     if (mayLend && this.supplier.isReady(slot, now)) return this.lend(slot, terms, now, now);
 
     const millis = terms.maxWaitMillis ?? slots.config.maxWaitMillis;
-    const limit = this.limitOnQueueing(partition, millis);
-    const displaced = limit && this.admit(partition, terms, now, limit, reclaimed);
+    const refusal = this.reasonNotToQueue(partition, millis);
+    const displaced = refusal && this.admitOrThrow(partition, terms, now, refusal, reclaimed);
     // A borrow that may not queue may still have its object made, within that hook's own limit.
     const limitMillis = orInfinity(millis || slots.config.createTimeoutMillis);
     const waiter = this.queue.enter(partition.waiters, terms, now, limitMillis);
     const lease = waiter.outcome<PoolLease<T>>();
     this.recountQueued(partition);
-    if (displaced) this.refuse(displaced, limit);
+    if (displaced) this.refuse(displaced, refusal);
 
     const isFull = partition.idle.size === 0 && partition.size >= partition.maxTotal;
+    // A dispatch could do nothing for a key whose every slot is busy.
     if (!isFull || this.backoff.stalling.size > 0) this.dispatch(partition, now);
     if (waiter.list) this.watch(waiter, options);
     return lease;
   }
 
-  private limitOnQueueing(partition: Partition<T>, maxWaitMillis: number): Refusal | undefined {
+  private reasonNotToQueue(partition: Partition<T>, maxWaitMillis: number): Refusal | undefined {
     const { waiters, maxWaiters } = partition;
     const { config, only } = this.slots;
     if (!config.blockWhenExhausted) return 'POOL_EXHAUSTED';
@@ -103,18 +104,18 @@ export class Pool<T extends object> {
     return isFull ? 'POOL_QUEUE_FULL' : undefined;
   }
 
-  /** Refuses a borrow that may not queue, unless an object can be had or a waiter is to make way. */
-  private admit(
+  /** A borrow that may not queue gets in if an object can be had, or in place of the waiter returned. */
+  private admitOrThrow(
     partition: Partition<T>,
     terms: BorrowTerms,
     now: number,
-    limit: Refusal,
+    refusal: Refusal,
     reclaimed: Reclaimed<T>,
   ): Borrower<T> | undefined {
     if (this.canSupply(partition, terms, reclaimed)) return undefined;
-    const displaced = limit === 'POOL_QUEUE_FULL' && displacedBy(partition.waiters, terms);
+    const displaced = refusal === 'POOL_QUEUE_FULL' && displacedBy(partition.waiters, terms);
     if (displaced) return displaced;
-    throw this.refused(partition, this.errors.refusal(limit, partition, terms, now));
+    throw this.reportFailure(partition, this.errors.refusal(refusal, partition, terms, now));
   }
 
   private canSupply(partition: Partition<T>, terms: BorrowTerms, reclaimed: Reclaimed<T> = []) {
@@ -166,36 +167,37 @@ export class Pool<T extends object> {
 
   // Turning waiters away
 
-  /** All leave before any dispatch can serve one of them. */
+  /** For borrowers that gave up. All leave before any dispatch can serve one of them. */
   withdraw(waiters: Borrower<T>[], reason: unknown): void {
-    for (const partition of waiters.map((waiter) => this.reject(waiter, reason))) {
+    for (const partition of waiters.map((waiter) => this.dequeueWithError(waiter, reason))) {
       this.supplier.unclaimSurplus(partition);
       this.dispatch(partition);
     }
   }
 
+  /** For a borrower that the pool gives up on. */
   refuse(waiter: Borrower<T>, code: Refusal): void {
     const { list, terms, startedAt } = waiter;
     const error = this.errors.refusal(code, list!.owner, terms, startedAt);
     this.withdraw([waiter], error);
-    this.refused(list!.owner, error, startedAt);
+    this.reportFailure(list!.owner, error, startedAt);
   }
 
   failWaiters(partition: Partition<T>, cause: unknown, ticket?: number): void {
     const { waiters } = partition;
     const fail = (waiter: Borrower<T>) => {
       const { startedAt, terms, dueAt } = waiter;
-      // The two limits are equal by default, and the borrower's own is the one it should hear of.
+      // createTimeoutMillis equals maxWaitMillis by default, and a borrower should hear of the latter.
       if (readClock() >= dueAt) return this.refuse(waiter, 'POOL_TIMEOUT');
       const error = this.errors.createFailed(partition, cause, startedAt, terms.holder);
-      this.refused(this.reject(waiter, error), error, startedAt);
+      this.reportFailure(this.dequeueWithError(waiter, error), error, startedAt);
     };
     if (this.demandOf(partition) === 0) return;
     if (ticket === undefined) return fail(waiters.next());
     while (waiters.first && waiters.first.value.ticket < ticket) fail(waiters.first.value);
   }
 
-  protected reject(waiter: Borrower<T>, error: unknown): Partition<T> {
+  protected dequeueWithError(waiter: Borrower<T>, error: unknown): Partition<T> {
     const partition = waiter.list!.owner;
     this.queue.leave(waiter);
     this.recountQueued(partition);
@@ -204,7 +206,7 @@ export class Pool<T extends object> {
   }
 
   /** Counts and reports a failed borrow. `askedAt` is given for one that waited. */
-  protected refused(partition: Partition<T>, error: PoolError, askedAt?: number): PoolError {
+  protected reportFailure(partition: Partition<T>, error: PoolError, askedAt?: number): PoolError {
     const { slots, events } = this;
     const now = readClock();
     const report = { key: partition.key, holder: error.holder };
@@ -225,6 +227,7 @@ export class Pool<T extends object> {
 
   // Returning. Nothing here rejects, and what finishes at once returns `DONE`.
 
+  /** `closing` is the result of the object's own close method, if its holder has called that. */
   takeBack(slot: Slot<T>, reason?: DestroyReason, closing?: unknown): Promise<void> {
     const { slots, events } = this;
     const { key, counters } = slot.partition;
@@ -262,9 +265,9 @@ export class Pool<T extends object> {
     if (this.isClosed) return lifecycle.destroy(slot, 'closed');
     if (slots.isOverCap(partition)) return lifecycle.destroy(slot, 'surplus');
     const demand = this.demandOf(partition);
-    const hasRival = partition.idle.size + partition.incoming > 0 || this.isDispatching;
+    const needsDispatch = partition.idle.size + partition.incoming > 0 || this.isDispatching;
     slots.setIdleSince(slot, now);
-    if (demand > 0 && !hasRival && !slotQueue.first && this.supplier.isReady(slot, now)) {
+    if (demand > 0 && !needsDispatch && !slotQueue.first && this.supplier.isReady(slot, now)) {
       // The short cut for a busy pool, where a dispatch would do this and nothing else.
       this.serve(slot, now);
       return DONE;
@@ -291,9 +294,9 @@ export class Pool<T extends object> {
   }
 
   /**
-   * Matches waiters with idle objects and free slots. Every change to either ends here, after which
-   * no waiter lacks an object on its way unless there is truly none to be had. `now` saves a clock
-   * read for a caller that has just made one.
+   * Matches waiters with idle objects and free slots. A change that could serve one ends here, after
+   * which no waiter lacks an object on its way unless there is truly none to be had. `now` saves a
+   * clock read for a caller that has just made one.
    */
   dispatch(partition: Partition<T>, now?: number): void {
     const { backlog, slotQueue } = this;
@@ -304,7 +307,9 @@ export class Pool<T extends object> {
         this.lendIdle(next, now);
         this.rank(next);
         this.slots.forgetIfEmpty(next);
-        while (backlog.length === 0 && slotQueue.first && this.grantSlot(slotQueue.first.owner));
+        while (backlog.length === 0 && slotQueue.first) {
+          if (!this.grantSlot(slotQueue.first.owner)) break;
+        }
         now = undefined;
       }
     } finally {

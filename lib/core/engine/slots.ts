@@ -12,7 +12,7 @@ import { WaitLine } from './wait-queue.js';
 const LIFETIME_JITTER = 0.25;
 
 /**
- * `reserved`: its create has not begun. `preparing`: an activate, validate or passivate hook has it.
+ * `reserved`: no create is pending yet. `preparing`: an activate, validate or passivate hook has it.
  * `testing`: the same, while it stays among the idle. `destroyed` begins with the destroy, and is final.
  */
 type SlotState = 'reserved' | 'creating' | 'preparing' | 'idle' | 'testing' | 'lent' | 'destroyed';

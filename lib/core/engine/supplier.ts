@@ -47,18 +47,23 @@ export class Supplier<T extends object> {
     const isAboveCap = slots.size > slots.maxTotal || partition.size > partition.maxTotal;
     if (this.pool.demandOf(partition) === 0 || isAboveCap)
       return void lifecycle.destroy(slot, 'surplus');
-    detached(() => void lifecycle.create(slot, []).then((failure) => this.created(slot, failure)));
+    detached(() => void lifecycle.create(slot).then((failure) => this.created(slot, failure)));
   }
 
   /** Makes one object for the idle list, in a slot that the caller has seen to be free. */
   addIdle(partition: Partition<T>, occasion: 'reset' | 'probe', isCancellable: boolean) {
-    const slot = this.slots.reserve(partition, 'adding');
+    const { slots, runner } = this;
+    const slot = slots.reserve(partition, 'adding');
     this.pool.backoff.begin(slot, isCancellable);
     return detached(async () => {
       const failure =
-        (await this.lifecycle.create(slot, this.runner.steps[occasion])) ?? deathOf(slot);
-      if (!failure) this.slots.setFailure(partition, undefined);
-      await (failure ? this.createFailed(slot, failure) : this.deliver(slot, []));
+        (await this.lifecycle.create(slot)) ??
+        deathOf(slot) ??
+        (await runner.run(slot, runner.steps[occasion]));
+      if (!failure) slots.setFailure(partition, undefined);
+      await (failure
+        ? this.createFailed(slot, { ...failure, hook: 'create' })
+        : this.deliver(slot, []));
       return failure;
     });
   }
@@ -157,11 +162,12 @@ export class Supplier<T extends object> {
   private deliver(slot: Slot<T>, reset: readonly Step[] | undefined): Promise<void> {
     const { pool } = this;
     let done = DONE;
-    pool.backoff.succeed(slot);
+    const hung = pool.backoff.succeed(slot);
     this.slots.toPreparing(slot);
     if (slot.retiredAs) done = this.lifecycle.destroy(slot, slot.retiredAs);
     else if (reset) done = pool.reset(slot, reset, performance.now());
     else pool.serve(slot, performance.now());
+    for (const other of hung) pool.backoff.cancel(other);
     pool.dispatch(slot.partition);
     return done;
   }

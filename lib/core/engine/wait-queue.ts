@@ -13,7 +13,7 @@ export class Waiter<Owner> implements Link<Waiter<Owner>> {
   list: WaitLine<Owner> | undefined = undefined;
   previous: Link<Waiter<Owner>> | undefined = undefined;
   next: Link<Waiter<Owner>> | undefined = undefined;
-  /** Rejects too, if it is given a rejected promise. A long queue's time goes on a waiter's bytes. */
+  /** Rejects too, if it is given a rejected promise. That spares each waiter a second function. */
   resolve: (outcome: object) => void = noop;
   /** Set unless it shares its line's. */
   deadline: Deadline | undefined = undefined;
@@ -111,8 +111,9 @@ export class WaitQueue<Owner> {
     const previous = line.last as Waiter<Owner> | undefined;
     line.append(waiter);
     this.size++;
-    if (!previous || previous.deadline || millis !== line.maxWaitMillis)
-      this.setDeadline(line, waiter, millis);
+    if (!previous) this.open(line, now, millis);
+    else if (previous.deadline || millis !== line.maxWaitMillis)
+      this.setOwnDeadline(waiter, millis);
     if (terms.priority !== 0 || terms.group || line.order) this.groups.rank(line, waiter);
     return waiter;
   }
@@ -144,15 +145,18 @@ export class WaitQueue<Owner> {
     line.queued = queued;
   }
 
-  private setDeadline(line: WaitLine<Owner>, waiter: Waiter<Owner>, millis: number): void {
-    if (line.size === 1) {
-      line.maxWaitMillis = millis;
-      line.deadline ??= new Deadline((now) => this.expire(line, now));
-      this.lines.append(line.link);
-    } else {
-      waiter.deadline = new Deadline(() => this.listener.refuse(waiter, 'POOL_TIMEOUT'));
-    }
-    this.deadlines.set(waiter.deadline ?? line.deadline!, waiter.startedAt + millis);
+  private open(line: WaitLine<Owner>, now: number, millis: number): void {
+    line.maxWaitMillis = millis;
+    this.lines.append(line.link);
+    this.deadlines.set(
+      (line.deadline ??= new Deadline(this.expire.bind(this, line))),
+      now + millis,
+    );
+  }
+
+  private setOwnDeadline(waiter: Waiter<Owner>, millis: number): void {
+    waiter.deadline = new Deadline(() => this.listener.refuse(waiter, 'POOL_TIMEOUT'));
+    this.deadlines.set(waiter.deadline, waiter.startedAt + millis);
   }
 
   /** Serving a waiter does not move its line's deadline, so this may find nobody overdue. */

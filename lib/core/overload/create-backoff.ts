@@ -1,6 +1,5 @@
 import type { Partition, Slot, Slots } from '../engine/slots.js';
 import { type Deadline, Deadlines } from '../utils/deadlines.js';
-import { DONE } from '../utils/promises.js';
 
 const FIRST_PAUSE_MILLIS = 50;
 /** After this many times `createBackoffMillis`, a create may have hung and another may start. */
@@ -84,22 +83,22 @@ export class CreateBackoff<T extends object> {
     this.states.set(slot.partition, state);
   }
 
-  /** Cancels the stalled attempts that began earlier, which are now known to have hung. */
-  succeed(slot: Slot<T>): void {
+  /** Returns the stalled attempts that began earlier, which are now known to have hung. */
+  succeed(slot: Slot<T>): Slot<T>[] {
     const state = this.states.get(slot.partition)!;
     const attempt = this.forget(slot);
-    if (!attempt) return;
+    if (!attempt) return [];
     this.endPause(slot.partition, state);
     Object.assign(state, { isFailing: false, pauseMillis: 0 });
     state.succeeded = Math.max(state.succeeded, attempt.serial);
+    const hung: Slot<T>[] = [];
     for (const [other, its] of state.attempts) {
       if (its.patience) continue;
-      // Not before the new object is handed over, or the freed slot would be filled for its waiter.
-      if (its.serial < attempt.serial && canCancel(other, its))
-        void DONE.then(() => this.cancel(other));
+      if (its.serial < attempt.serial && canCancel(other, its)) hung.push(other);
       its.patience = this.watch(other, state);
       this.countStalled(slot.partition, state, -1);
     }
+    return hung;
   }
 
   /**
@@ -149,15 +148,15 @@ export class CreateBackoff<T extends object> {
     return !!slot;
   }
 
+  cancel(slot: Slot<T>): void {
+    const error = new Error('create() got no answer, and was given up for a newer attempt');
+    if (slot.state === 'creating') this.pool.lifecycle.cancelCreate(slot, error);
+  }
+
   /** Ends every pause and all patience, so that no timer is left. */
   stop(): void {
     this.maxPauseMillis = -1;
     this.deadlines.expireUntil(Infinity);
-  }
-
-  private cancel(slot: Slot<T>): void {
-    const error = new Error('create() got no answer, and was given up for a newer attempt');
-    if (slot.state === 'creating') this.pool.lifecycle.cancelCreate(slot, error);
   }
 
   private watch(slot: Slot<T>, state: KeyState<T>): Deadline {

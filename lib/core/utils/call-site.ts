@@ -1,5 +1,5 @@
 /** The default ten frames can all belong to this package, to an ORM and to Nest. */
-const CAPTURED_FRAMES = 48;
+const CAPTURED_FRAMES = 50;
 
 const HAS_POSITION = /:\d+:\d+\)?$/;
 const IN_PACKAGE = /[\\/]node_modules[\\/]/;

@@ -53,6 +53,10 @@ export class Deadlines {
     this.timer = undefined;
   }
 
+  clear(): void {
+    while (this.pending.first) this.cancel(this.pending.first);
+  }
+
   /** Expires every limit that ends by `time`. */
   expireUntil(time: number): void {
     for (let deadline; (deadline = this.pending.first) && deadline.at <= time;) {

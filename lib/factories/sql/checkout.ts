@@ -6,7 +6,7 @@ import { inheritedTransaction, type Scope } from '../../context/scope.js';
 import { SqlClient } from '../../context/sql-client.js';
 import { transactionError } from '../../context/transaction-errors.js';
 import type { Transaction } from '../../context/transaction.js';
-import { describePlace, type Party } from '../../context/wait-line.js';
+import { describePlace, type Party } from '../../context/branch-queue.js';
 
 const CLIENT_FROM_OUTSIDE =
   'refuses this statement, because its client or entity manager was obtained outside it and has ' +

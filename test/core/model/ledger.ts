@@ -55,6 +55,10 @@ export class Ledger {
   step = 0;
   /** Calls that may make an object without borrowing it. */
   additions = 0;
+  /** The calls of `addObject()` that have not settled. */
+  pendingAdditions = 0;
+  /** Creates that a pause overtook. Their failure costs no waiter, so each may be made again. */
+  pausedCreates = 0;
   closing: 'no' | 'started' | 'settled' = 'no';
   closeDeadline = Infinity;
   isPaused = false;

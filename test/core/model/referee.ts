@@ -267,7 +267,8 @@ export class Referee {
 
   private checkEndOfLife() {
     const { ledger } = this;
-    const isAwaited = ledger.closing === 'started' || ledger.waiting().length > 0;
+    const isAwaited =
+      ledger.closing === 'started' || ledger.waiting().length + ledger.pendingAdditions > 0;
     const isKeptAlive = this.timers.keepProcessAlive();
     ledger.check(isKeptAlive === isAwaited, DESTROYED_ONCE, `process kept alive: ${isKeptAlive}`);
     if (ledger.closing !== 'settled') return;
@@ -282,7 +283,7 @@ export class Referee {
     const { ledger, config } = this;
     const failedCreates = count(ledger.calls, (call) => call.hook === 'create' && call.error);
     // A borrow that loses an object on its way is entitled to another try.
-    const retries = count(ledger.things, (thing) => thing.destroyCall);
+    const retries = count(ledger.things, (thing) => thing.destroyCall) + ledger.pausedCreates;
     const topUps = (config.minIdle ?? config.minIdlePerKey) * 3 * Math.ceil(performance.now() / 50);
     // With a back-off the attempts answer to the clock: one for each key and pause.
     const { createBackoffMillis: pause } = config;

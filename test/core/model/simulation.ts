@@ -135,7 +135,9 @@ export class Simulation {
     },
     addObject: (pick) => {
       this.ledger.additions++;
-      this.mayFail(this.pool.addObject(...this.keyArgument(pick)));
+      this.ledger.pendingAdditions++;
+      const added = this.pool.addObject(...this.keyArgument(pick));
+      this.mayFail(added.finally(() => this.ledger.pendingAdditions--));
     },
     probe: (pick) => {
       this.ledger.additions++;
@@ -169,6 +171,11 @@ export class Simulation {
 
   private setPaused(isPaused: boolean) {
     if (!this.isControlled) return;
+    const { calls, isPaused: wasPaused } = this.ledger;
+    const creates = calls.filter(
+      ({ hook, restedAt }) => hook === 'create' && restedAt === undefined,
+    );
+    if (isPaused && !wasPaused) this.ledger.pausedCreates += creates.length;
     this.ledger.isPaused = isPaused;
     this.pool[isPaused ? 'pause' : 'resume']();
   }

@@ -1,5 +1,5 @@
 import { startTimer } from '../../utils/detached.js';
-import { allFinished } from '../../utils/promises.js';
+import { allFinished, noop } from '../../utils/promises.js';
 import type { Pool } from '../pool.js';
 import type { Partition } from '../slots.js';
 
@@ -74,7 +74,10 @@ export class TopUp<T extends object> {
   private async add(partition: Partition<T>): Promise<void> {
     const { supplier, errors } = this.pool;
     const startedAt = performance.now();
+    // The hooks' timers do not keep the process alive, and somebody awaits this object.
+    const keepAlive = startTimer(noop, Infinity, true);
     const failure = await supplier.addIdle(partition, 'reset', false);
+    clearTimeout(keepAlive);
     if (failure && this.pool.isClosed) throw errors.closed();
     if (failure) throw errors.createFailed(partition, failure.error, startedAt);
   }
