@@ -3,7 +3,7 @@ import { detached } from '../utils/detached.js';
 import { DONE } from '../utils/promises.js';
 import { describeValue } from '../utils/text.js';
 import type { PoolEmitter } from './events.js';
-import type { FactoryRunner, Failure } from './factory-runner.js';
+import type { FactoryRunner, Failure, Step } from './factory-runner.js';
 import type { Partition, Slot, Slots } from './slots.js';
 
 interface LifecycleOwner<T extends object> {
@@ -27,8 +27,8 @@ export class ObjectLifecycle<T extends object> {
     private readonly pool: LifecycleOwner<T>,
   ) {}
 
-  /** Makes the slot's object. After a failure, the caller must destroy the slot. */
-  async create(slot: Slot<T>): Promise<Failure | undefined> {
+  /** Makes the slot's object, and runs `steps`. After a failure, the caller must destroy the slot. */
+  async create(slot: Slot<T>, steps: readonly Step[] = []): Promise<Failure | undefined> {
     const { key, counters, lastFailure } = slot.partition;
     const startedAt = performance.now();
     if (!lastFailure) counters.progressed(startedAt);
@@ -49,7 +49,8 @@ export class ObjectLifecycle<T extends object> {
     } finally {
       this.cancels.delete(slot);
     }
-    const failure = await this.runner.run(slot, this.runner.steps.create);
+    const atBirth = (await this.runner.run(slot, this.runner.steps.create)) ?? deathOf(slot);
+    const failure = atBirth ?? (await this.runner.run(slot, steps));
     return failure && { ...failure, hook: 'create' };
   }
 
@@ -153,4 +154,12 @@ export class ObjectLifecycle<T extends object> {
     this.pool.events.emit('destroy', { key, reason, cause: slot.causeOfDeath });
     then();
   }
+}
+
+/** An object can pass its hooks and yet have died, or been found unfit, in the meantime. */
+export function deathOf<T extends object>({
+  retiredAs,
+  causeOfDeath,
+}: Slot<T>): Failure | undefined {
+  return retiredAs === 'invalid' ? { hook: 'create', error: causeOfDeath } : undefined;
 }

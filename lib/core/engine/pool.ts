@@ -83,7 +83,6 @@ export class Pool<T extends object> {
     const limitMillis = orInfinity(millis || slots.config.createTimeoutMillis);
     const waiter = this.queue.enter(partition.waiters, terms, now, limitMillis);
     const lease = waiter.outcome<PoolLease<T>>();
-    this.recountQueued(partition);
     if (displaced) this.refuse(displaced, refusal);
 
     const isFull = partition.idle.size === 0 && partition.size >= partition.maxTotal;
@@ -148,7 +147,6 @@ export class Pool<T extends object> {
   serve(slot: Slot<T>, now: number): void {
     const waiter = slot.partition.waiters.next();
     this.queue.leave(waiter);
-    this.recountQueued(slot.partition);
     waiter.resolve(this.lend(slot, waiter.terms, waiter.startedAt, now));
   }
 
@@ -200,7 +198,6 @@ export class Pool<T extends object> {
   protected dequeueWithError(waiter: Borrower<T>, error: unknown): Partition<T> {
     const partition = waiter.list!.owner;
     this.queue.leave(waiter);
-    this.recountQueued(partition);
     waiter.resolve(Promise.reject(error));
     return partition;
   }
@@ -218,11 +215,6 @@ export class Pool<T extends object> {
     if (error instanceof PoolTimeoutError) events.emit('timeout', { ...report, error });
     else events.emit('reject', { ...report, error });
     return error;
-  }
-
-  /** A plain pool's own line tells how many are queued. */
-  private recountQueued(partition: Partition<T>): void {
-    if (!this.slots.only) this.queue.recount(partition.waiters, partition.incoming);
   }
 
   // Returning. Nothing here rejects, and what finishes at once returns `DONE`.
@@ -339,7 +331,7 @@ export class Pool<T extends object> {
   /** Queues a key for a slot if it needs a new object, and may make one. */
   private rank(partition: Partition<T>): void {
     const { waiters, incoming } = partition;
-    this.recountQueued(partition);
+    this.queue.recount(waiters);
     this.slotQueue.rank(waiters, this.needsSlot(partition) ? waiters.next(incoming) : undefined);
   }
 

@@ -2,7 +2,7 @@ import type { CreateBackoff } from '../overload/create-backoff.js';
 import { detached } from '../utils/detached.js';
 import { DONE } from '../utils/promises.js';
 import { type FactoryRunner, type Failure, HookTimeoutError, type Step } from './factory-runner.js';
-import type { ObjectLifecycle } from './object-lifecycle.js';
+import { deathOf, type ObjectLifecycle } from './object-lifecycle.js';
 import type { Partition, Slot, Slots } from './slots.js';
 
 /** Where ready objects go, and who is told of those that never become ready. */
@@ -56,14 +56,9 @@ export class Supplier<T extends object> {
     const slot = slots.reserve(partition, 'adding');
     this.pool.backoff.begin(slot, isCancellable);
     return detached(async () => {
-      const failure =
-        (await this.lifecycle.create(slot)) ??
-        deathOf(slot) ??
-        (await runner.run(slot, runner.steps[occasion]));
+      const failure = await this.lifecycle.create(slot, runner.steps[occasion]);
       if (!failure) slots.setFailure(partition, undefined);
-      await (failure
-        ? this.createFailed(slot, { ...failure, hook: 'create' })
-        : this.deliver(slot, []));
+      await (failure ? this.createFailed(slot, failure) : this.deliver(slot, []));
       return failure;
     });
   }
@@ -185,9 +180,4 @@ export class Supplier<T extends object> {
     pool.dispatch(partition);
     return destroyed;
   }
-}
-
-/** An object can pass its hooks and yet have died, or been found unfit, in the meantime. */
-function deathOf<T extends object>({ retiredAs, causeOfDeath }: Slot<T>): Failure | undefined {
-  return retiredAs === 'invalid' ? { hook: 'create', error: causeOfDeath } : undefined;
 }

@@ -90,7 +90,7 @@ interface QueueListener<Owner> {
 }
 
 /** Who waits, in what order and until when. */
-export class WaitQueue<Owner> {
+export class WaitQueue<Owner extends { key: string | undefined; incoming: number }> {
   size = 0;
   /** The waiters that have no object on its way, to whom alone the limits on queueing apply. */
   queued = 0;
@@ -111,6 +111,7 @@ export class WaitQueue<Owner> {
     const previous = line.last as Waiter<Owner> | undefined;
     line.append(waiter);
     this.size++;
+    this.recount(line);
     if (!previous) this.open(line, now, millis);
     else if (previous.deadline || millis !== line.maxWaitMillis)
       this.setOwnDeadline(waiter, millis);
@@ -126,21 +127,24 @@ export class WaitQueue<Owner> {
   }
 
   leave(waiter: Waiter<Owner>): void {
-    const { list: line, rank, deadline, terms } = waiter;
-    line!.remove(waiter);
+    const { rank, deadline, terms } = waiter;
+    const line = waiter.list!;
+    line.remove(waiter);
     this.size--;
-    if (rank) line!.order!.delete(rank);
+    this.recount(line);
+    if (rank) line.order!.delete(rank);
     if (deadline) this.deadlines.cancel(deadline);
     if (terms.signal) this.aborts.delete(terms.signal, waiter);
-    if (line!.size > 0) return;
-    line!.order = undefined;
-    line!.link.leave();
-    this.deadlines.cancel(line!.deadline!);
+    if (line.size > 0) return;
+    line.order = undefined;
+    line.link.leave();
+    this.deadlines.cancel(line.deadline!);
   }
 
-  /** Must follow each change to a line, or to the objects on their way to it. */
-  recount(line: WaitLine<Owner>, incoming: number): void {
-    const queued = Math.max(line.size - incoming, 0);
+  /** Must follow each change to the objects on their way to a line. A plain pool needs no total. */
+  recount(line: WaitLine<Owner>): void {
+    if (line.owner.key === undefined) return;
+    const queued = Math.max(line.size - line.owner.incoming, 0);
     this.queued += queued - line.queued;
     line.queued = queued;
   }
