@@ -146,6 +146,18 @@ describe('a hook that outlives its time limit', () => {
     expect(late.destroyedAs).toEqual(['invalid']);
   });
 
+  it('has its late object destroyed before a close that the destroy itself asks for', async () => {
+    const { pool, factory } = plainPool({ createTimeoutMillis: 100 });
+    let closed;
+    factory.before.create = take(200);
+    factory.before.destroy = () => ((closed = watch(pool.close())), take(50)());
+    watch(pool.borrow());
+    await advance(249);
+    expect(closed.isPending).toBe(true);
+    await advance(1);
+    expect([closed.isPending, factory.made.length, factory.alive]).toEqual([false, 1, []]);
+  });
+
   it('lets a factory replace the signal of its context', async () => {
     const { signal } = new AbortController();
     const create = (context) => ({ ...Object.assign(context, { signal }) });

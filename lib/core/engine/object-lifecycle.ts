@@ -138,7 +138,9 @@ export class ObjectLifecycle<T extends object> {
     if (Object(object) !== object || this.alive.has(object)) return;
     const reason = this.pool.isClosed ? 'closed' : 'invalid';
     partition.counters.count('createdCount');
-    const done = this.dispose({ object, partition }, reason, () => this.late.delete(done));
+    // It is listed before its hook runs, since the hook may close the pool.
+    const dispose = () => this.dispose({ object, partition }, reason, () => this.late.delete(done));
+    const done: Promise<void> = DONE.then(dispose);
     this.late.add(done);
   }
 
