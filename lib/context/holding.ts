@@ -80,12 +80,7 @@ export class Holding {
     return this.controller.signal;
   }
 
-  /** What the factory's session hooks give for the running code. */
-  get wantedSession(): unknown {
-    return this.pool.internals.factory.session?.wanted();
-  }
-
-  hasSession(wanted: unknown): boolean {
+  hasSession(wanted = wantedSession(this.pool)): boolean {
     return this.pool.internals.factory.session?.same(wanted, this.session) ?? true;
   }
 
@@ -148,6 +143,11 @@ export class Holding {
   }
 }
 
+/** What the factory's session hooks give for the running code. */
+export function wantedSession(pool: AnyPool): unknown {
+  return pool.internals.factory.session?.wanted();
+}
+
 export function holdingOf(held: readonly Holding[], pool: AnyPool, key: string | undefined) {
   if (held.length === 0) return undefined;
   return held.findLast((each) => each.pool === pool && each.key === key);
@@ -156,7 +156,7 @@ export function holdingOf(held: readonly Holding[], pool: AnyPool, key: string |
 /** The one of the callers' leases that the running code may share, if any. */
 export function joinable(held: readonly Holding[], pool: AnyPool, key: string | undefined) {
   const holding = holdingOf(held, pool, key);
-  if (!holding?.isHeld || !holding.hasSession(holding.wantedSession)) return undefined;
+  if (!holding?.isHeld || !holding.hasSession()) return undefined;
   // A fresh object in place of a revoked one would run the rest of a transaction outside it.
   holding.lease.assertOpen();
   return holding;
@@ -178,7 +178,7 @@ export function borrow<Result>(
   try {
     const own = leasesInTheWay(request, held);
     if (own) throw exhaustedError(request, own);
-    session = pool.internals.factory.session?.wanted();
+    session = wantedSession(pool);
     lease = pool.internals.borrow(key, request);
   } catch (error) {
     return refused(error);

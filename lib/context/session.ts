@@ -1,12 +1,12 @@
 import { PoolError } from '../core/index.js';
-import type { Holding } from './holding.js';
+import { type Holding, wantedSession } from './holding.js';
 import { transactionError } from './transaction-errors.js';
 import type { Transaction } from './transaction.js';
 import { describePlace } from './branch-queue.js';
 
 /** Code that wants no session may be a callback that has lost its context, and is let through. */
 export function assertNoOtherSession(holding: Holding | undefined): void {
-  const wanted = holding?.wantedSession;
+  const wanted = holding && wantedSession(holding.pool);
   if (!holding || !wanted || holding.hasSession(wanted)) return;
   throw new PoolError(
     'SESSION_MISMATCH',
@@ -19,7 +19,7 @@ export function assertNoOtherSession(holding: Holding | undefined): void {
 
 export function assertSameSession(transaction: Transaction): void {
   const { holding } = transaction.connection;
-  if (!holding || holding.hasSession(holding.wantedSession)) return;
+  if (!holding || holding.hasSession()) return;
   throw transactionError(
     transaction,
     'has other session settings than this work wants, so the work cannot join it. To run it ' +

@@ -128,17 +128,16 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     const { engine } = this;
     if (engine.isClosed) throw engine.errors.closed();
     const before = this.config as EngineConfig;
-    // The start-up size has had its day, and must not stand in the way of a smaller cap.
+    // `initialSize` applies only at start-up, so it must not stand in the way of a smaller cap.
     const settled =
       'initialSize' in before ? mergeChanges(this.ownConfig, { initialSize: 0 }) : this.ownConfig;
     if (!record.parse(changes))
       throw new PoolConfigError(this.name, [
         describeFault("reconfigure()'s argument", changes, record),
       ]);
-    const resolved = throwingFaults(this.name, (faults) =>
-      this.resolveConfig(mergeChanges(settled, changes), faults),
-    );
-    this.ownConfig = mergeChanges(settled, changes);
+    const own = mergeChanges(settled, changes);
+    const resolved = throwingFaults(this.name, (faults) => this.resolveConfig(own, faults));
+    this.ownConfig = own;
     if ('initialSize' in before && 'initialSize' in resolved && isUnset(changes.initialSize)) {
       const limits = [before.initialSize, resolved.maxTotal, resolved.maxIdle].map(orInfinity);
       Object.assign(resolved, { initialSize: Math.min(...limits) });

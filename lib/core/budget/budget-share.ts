@@ -23,7 +23,6 @@ interface Listener<T extends object> {
 /** One pool's part of a budget. The permits are a cap that moves, so the rest is as in a resize. */
 export class BudgetShare<T extends object> {
   private readonly member: BudgetMember;
-  private permits = 0;
   private askedAt = -Infinity;
   private askedFor = 0;
   /** The size that a caller who is adding objects waits to reach. */
@@ -56,8 +55,8 @@ export class BudgetShare<T extends object> {
 
   /** Whether only the budget keeps the pool from growing. */
   get isInTheWay(): boolean {
-    const { size, config } = this.pool.slots;
-    return size >= this.permits && size < orInfinity(config.maxTotal);
+    const { size, permits, config } = this.pool.slots;
+    return size >= permits && size < orInfinity(config.maxTotal);
   }
 
   /** Asks for a permit if one is lacking. It may be given before this returns. */
@@ -143,11 +142,10 @@ export class BudgetShare<T extends object> {
   }
 
   private setPermits(permits: number): void {
-    if (permits === this.permits) return;
     const { pool } = this;
-    this.permits = permits;
+    if (permits === pool.slots.permits) return;
     pool.slots.setPermits(permits);
-    pool.lifecycle.trim([]);
+    pool.lifecycle.trimTotal();
     pool.dispatchAll();
     this.listener.permitsChanged();
   }

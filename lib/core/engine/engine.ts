@@ -70,7 +70,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     this.groups.setMaxPerGroup(orInfinity(config.maxPerGroup));
     this.backoff.maxPauseMillis = config.createBackoffMillis;
     this.shedder.restart(config.targetWaitMillis);
-    this.lifecycle.trim(this.slots.partitions.values());
+    this.lifecycle.trim();
     this.dispatchAll();
     this.maintenance.start();
     this.budget?.usageChanged();

@@ -85,15 +85,19 @@ export class ObjectLifecycle<T extends object> {
     await Promise.all(chosen.map((slot) => this.retire(slot, 'cleared')));
   }
 
-  /** Destroys the idle objects that these keys' limits or the total have no room for, oldest first. */
-  trim(partitions: Iterable<Partition<T>>): void {
-    for (const partition of partitions) {
+  /** Destroys the idle objects that a key's limits or the total have no room for, oldest first. */
+  trim(): void {
+    for (const partition of this.slots.partitions.values()) {
       for (const slot of partition.idle.toArray()) {
         const { size, leaving, maxTotal, idle, maxIdle } = partition;
         if (size - leaving <= maxTotal && idle.size <= maxIdle) break;
         if (slot.state === 'idle') void this.destroy(slot, 'surplus');
       }
     }
+    this.trimTotal();
+  }
+
+  trimTotal(): void {
     for (let slot; this.slots.excess > 0 && (slot = this.slots.leastRecentlyUsed());)
       void this.destroy(slot, 'surplus');
   }

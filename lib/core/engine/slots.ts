@@ -84,6 +84,8 @@ class PartitionRecord<T extends object> {
 
 /** Every object's state and the limits in force. It calls no hook and serves no waiter. */
 export class Slots<T extends object> {
+  /** What its budget allows it, if it has one. */
+  permits = Infinity;
   /** The lower of the pool's own cap and its permits. */
   maxTotal = 0;
   /** Slots counted against `maxTotal`. A replacement shares the slot that it waits for. */
@@ -103,7 +105,6 @@ export class Slots<T extends object> {
   private change: Promise<boolean> | undefined = undefined;
   private onChange: ((isReady: boolean) => void) | undefined = undefined;
   private leaving = 0;
-  private permits = Infinity;
 
   constructor(public config: EngineConfig) {
     if (!('perKey' in config)) this.only = this.partitionFor(undefined);

@@ -1,7 +1,7 @@
 import { handleBehind, pinHandle, unwrap } from '../../core/handle/lease-handle.js';
 import type { SqlDialect } from '../../context/driver-connection.js';
 import { poolsWithDropIns } from '../../context/drop-in-registry.js';
-import { Holding } from '../../context/holding.js';
+import { Holding, wantedSession } from '../../context/holding.js';
 import { admit, transactionOn } from '../../context/owned-transaction.js';
 import { runTransaction } from '../../context/run-transaction.js';
 import { currentScope, partyIn } from '../../context/scope.js';
@@ -18,13 +18,7 @@ import { takeTurn } from '../../context/turns.js';
 function findLease(object: object): Holding | undefined {
   for (const pool of poolsWithDropIns()) {
     const lease = pool.internals.leases().find((each) => each.object === object);
-    if (lease)
-      return new Holding(
-        pool,
-        lease.describe(0).key,
-        lease,
-        pool.internals.factory.session?.wanted(),
-      );
+    if (lease) return new Holding(pool, lease.describe(0).key, lease, wantedSession(pool));
   }
   return undefined;
 }

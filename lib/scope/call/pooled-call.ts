@@ -94,8 +94,9 @@ export class PooledCall implements RunningCall, HeldCall {
   private claim(use: PoolUse, { locator, args }: Work, outer: Scope): Claim {
     const pool = locator.get(use.name);
     const given = { args, context: outer.request?.context };
-    const keyOption = use.key === undefined ? innermostHolding(outer, pool)?.key : use.key;
-    const key = pool.internals.isKeyed ? pool.checkKey(valueOf(keyOption, given)) : undefined;
+    const key = pool.internals.isKeyed
+      ? pool.checkKey(valueOf(use.key ?? innermostHolding(outer, pool)?.key, given))
+      : undefined;
     const priority = valueOf(use.priority, given) ?? outer.call?.priority;
     const claim: Claim = {
       use,

@@ -76,11 +76,10 @@ export class SqlClaim {
     this.taken = holding;
   }
 
-  /** Runs `work` in the transaction that the call asks for, if it asks for one. */
+  /** Runs `work` in the transaction that the call asks for. */
   transact(holding: Holding, work: () => unknown): unknown {
     const { joined, claim } = this;
-    const options = this.use.transaction;
-    if (!options) return work();
+    const options = this.use.transaction!;
     const plan = {
       connection: holding.connection!,
       parent: joined,
