@@ -106,8 +106,13 @@ export class Transaction {
 
   /** Throws if work may no longer start in it. */
   assertUsable(): void {
-    if (this.hasFailed) throw this.makeRefusal!();
+    if (this.hasFailed) throw this.refusal();
     this.connection.assertOpen();
+  }
+
+  /** What its work is refused with, once it has failed. */
+  refusal(): unknown {
+    return this.makeRefusal!();
   }
 
   /** Rejects if a call that asks for `modes` cannot have them here. */
@@ -370,7 +375,8 @@ export class Transaction {
         const [member] = this.members!;
         const problem =
           `was rolled back, after its commit had waited ${limit} ms for ${describeParty(member!)}, ` +
-          'which had joined it. Await that call, or start it from afterCommit()';
+          'which had joined it. Await that call and read or close what it returns, or start it ' +
+          'from afterCommit()';
         reject(transactionError(this, problem));
       };
       const timer = startTimer(giveUp, Math.max(0, deadline - performance.now()), true);

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { InjectPooled, Pooled, Transactional, unwrap, UsePooled } from 'nestjs-pool';
-import { concatMap, lastValueFrom, Observable, of, toArray } from 'rxjs';
+import { concatMap, firstValueFrom, lastValueFrom, Observable, of, toArray } from 'rxjs';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { gate, mysql, postgres, useDatabase } from './postgres-mysql.fixture.js';
@@ -47,6 +47,20 @@ for (const driver of [postgres, mysql]) {
         @Transactional('db')
         async *generate(last: number) {
           for (const id of [1, last]) yield (await insert(this.db, id), id);
+        }
+
+        @Transactional('db')
+        async observeLater(work: () => Promise<unknown>) {
+          return of(1).pipe(concatMap(work));
+        }
+
+        @UsePooled('db')
+        async *read(onClosed: () => void) {
+          try {
+            yield* [1, 2];
+          } finally {
+            onClosed();
+          }
         }
       }
       const keyed = () => ({ factory: driver.factory(() => url), providers: [Orders] });
@@ -95,6 +109,51 @@ for (const driver of [postgres, mysql]) {
         const { orders, within } = await startOrders();
         await expect(within(() => orders.generate(1).next())).rejects.toThrow(/duplicate/i);
         expect(await ids()).toEqual([]);
+      });
+
+      describe.each([
+        ['an observable', (orders, last) => firstValueFrom(orders.observe(last))],
+        ['a generator', async (orders, last) => (await orders.generate(last).next()).value],
+      ])('with %s of which only the first value is read', (_kind, first) => {
+        it('does all its work and frees its connection', async () => {
+          const { orders, within, pool } = await startOrders();
+          expect(await within(() => first(orders, 2))).toBe(1);
+          expect([await ids(), pool.holders()]).toEqual([[1, 2], []]);
+        });
+
+        it('does all its work in a transaction that it joins', async () => {
+          const { orders, transact, pool } = await startOrders();
+          expect(await transact(() => first(orders, 2), { key: 'a' })).toBe(1);
+          expect([await ids(), pool.holders()]).toEqual([[1, 2], []]);
+        });
+
+        it('has the transaction that it joined rolled back if the rest fails', async () => {
+          const { orders, transact } = await startOrders();
+          const swallowing = transact(() => first(orders, 1).catch(ignore), { key: 'a' });
+          await expect(swallowing).rejects.toMatchObject(aborted);
+          expect(await ids()).toEqual([]);
+        });
+      });
+
+      it('runs again for each later subscription to its observable', async () => {
+        const { orders, within } = await startOrders();
+        let runs = 0;
+        const values = await within(async () => {
+          const observable = await orders.observeLater(async () => ++runs);
+          return [await lastValueFrom(observable), await lastValueFrom(observable)];
+        });
+        expect(values).toEqual([1, 2]);
+      });
+
+      it('closes a half-read generator that joined it when it rolls back', async () => {
+        const { orders, transact, pool } = await startOrders();
+        const closed = gate();
+        const rows = orders.read(closed.open);
+        const stalled = transact(() => rows.next(), { key: 'a', maxWaitMillis: 200 });
+        await expect(stalled).rejects.toThrow('read or close what it returns');
+        await closed.opened;
+        await until(() => expect(pool.holders()).toEqual([]));
+        await expect(rows.next()).rejects.toMatchObject(aborted);
       });
     });
 

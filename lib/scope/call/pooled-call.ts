@@ -217,8 +217,9 @@ export class PooledCall implements RunningCall, HeldCall {
   /** The call ends here, unless its result or its reply is still at work. */
   private deliver(work: Work, result: unknown): unknown {
     if (this.failure) return this.fail(this.failure);
+    let followed: unknown;
     try {
-      const followed = followResult(this, result, () => PooledCall.start(work));
+      followed = followResult(this, result, () => PooledCall.start(work));
       const isReplying = work.plan.repliesItself && this.isHandler && this.request?.response;
       // The call is cancelled when the response closes. A closure would keep the result until then.
       if (isReplying && this.isRunning) this.holdUntilEnded(this.end.bind(this));
@@ -227,7 +228,7 @@ export class PooledCall implements RunningCall, HeldCall {
       return this.endWith(error);
     }
     const returned = this.end();
-    return returned === DONE ? result : returned.then(() => result);
+    return returned === DONE ? followed : returned.then(() => followed);
   }
 
   // Letting go
@@ -241,6 +242,10 @@ export class PooledCall implements RunningCall, HeldCall {
 
   whenNeglected(close: () => void): void {
     if (this.root !== this && !this.hasEnded) (this.root.callees ??= new Map()).set(this, close);
+  }
+
+  stopOnRollback(): void {
+    for (const { sql } of this.claims) sql?.whenRolledBack((refusal) => this.interrupt(refusal));
   }
 
   end(): Promise<unknown> {

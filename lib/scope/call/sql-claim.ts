@@ -90,7 +90,9 @@ export class SqlClaim {
       drain: drainResult,
     };
     const start = () => {
-      if (!this.begins) return work();
+      // A caller that stopped reading would otherwise commit a part of this call's work.
+      if (!this.begins)
+        return Promise.resolve(work()).then((result) => drainResult(result) ?? result);
       return runTransaction(plan, currentScope(), (transaction) => {
         this.transaction = transaction;
         return work();
@@ -111,6 +113,13 @@ export class SqlClaim {
     if (this.joined) return withTransaction(outer, this.joined);
     if (!this.use.isolated) return outer;
     return outer?.filter(({ place }) => place?.pool !== pool || place.key !== key);
+  }
+
+  /** Not for a `ROLLBACK` that was sent as SQL, after which the call may carry on. */
+  whenRolledBack(listener: (refusal: unknown) => void): void {
+    const { joined } = this;
+    if (joined?.origin === 'function')
+      joined.whenClosed(() => joined.hasFailed && listener(joined.refusal()));
   }
 
   /** Hears of an error that the call's work threw. */

@@ -21,6 +21,8 @@ export class FollowedIterator implements AsyncIterableIterator<unknown>, AsyncDi
         this.return().catch(noop);
       },
     });
+    // Unlike a stream's or an observable's, its error reaches only a reader that asks for more.
+    call.stopOnRollback();
   }
 
   /** A revoked source must not look as if it had finished. */

@@ -1,5 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import {
+  defer,
   isObservable,
   Observable,
   of,
@@ -31,6 +32,12 @@ export function subscribeTo(
   if (!isThenable(outcome)) return forward(outcome);
   outcome.then(forward, (error: unknown) => subscriber.error(error));
   return () => call.cancel(UNSUBSCRIBED);
+}
+
+/** Gives the first subscription `first`, and each later one `again`. */
+export function onceThen(first: Observable<unknown>, again: Observable<unknown>) {
+  const unused = [first];
+  return defer(() => unused.pop() ?? again);
 }
 
 /**

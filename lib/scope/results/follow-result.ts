@@ -3,8 +3,9 @@ import { StreamableFile } from '@nestjs/common';
 import { isObservable } from 'rxjs';
 import { handleBehind } from '../../core/handle/lease-handle.js';
 import { isAsyncIterable } from '../../core/handle/watch-chunks.js';
+import { isReplay } from './drain-result.js';
 import { FollowedIterator } from './follow-iterator.js';
-import { followObservable, observeCall, type StartCall } from './follow-observable.js';
+import { followObservable, observeCall, onceThen, type StartCall } from './follow-observable.js';
 import { followStream, followWebStream } from './follow-stream.js';
 import type { HeldCall } from './hold-for-result.js';
 
@@ -34,9 +35,12 @@ function streamOf(result: object): object | null {
 /** Keeps the leases for a result that works on after the method. Returns what the caller gets. */
 export function followResult(call: HeldCall, result: unknown, again: StartCall): unknown {
   if (typeof result !== 'object' || result === null || handleBehind(result)) return result;
-  if (isObservable(result)) return followObservable(call, result, observeCall(again));
+  if (isObservable(result)) {
+    if (isReplay(result)) return onceThen(result, observeCall(again));
+    return followObservable(call, result, observeCall(again));
+  }
   const stream = streamOf(result);
-  if (!isAsyncIterable(stream)) return result;
+  if (!isAsyncIterable(stream) || isReplay(stream)) return result;
   if (isReadable(stream)) followStream(call, stream);
   else if (stream instanceof ReadableStream) followWebStream(call, stream);
   else {

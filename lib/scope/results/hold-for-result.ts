@@ -7,6 +7,8 @@ export interface HeldCall {
   holdUntilEnded(stop: (error?: unknown) => void): void;
   /** Has `close` called once the outermost call has failed, or it and its request are both over. */
   whenNeglected(close: () => void): void;
+  /** Has the result stopped if a transaction that the call has joined rolls back. */
+  stopOnRollback(): void;
   /** A streamed chunk counts as use of the object. */
   touch(): void;
   /** Says that nobody wants the result. A method that has started is left to finish. */
