@@ -138,7 +138,8 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     const own = mergeChanges(settled, changes);
     const resolved = throwingFaults(this.name, (faults) => this.resolveConfig(own, faults));
     this.ownConfig = own;
-    if ('initialSize' in before && 'initialSize' in resolved && isUnset(changes.initialSize)) {
+    const keepsInitialSize = changes.initialSize !== null && isUnset(changes.initialSize);
+    if ('initialSize' in before && 'initialSize' in resolved && keepsInitialSize) {
       const limits = [before.initialSize, resolved.maxTotal, resolved.maxIdle].map(orInfinity);
       Object.assign(resolved, { initialSize: Math.min(...limits) });
     }

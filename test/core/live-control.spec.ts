@@ -68,6 +68,20 @@ describe('reconfigure()', () => {
     expect(pool.config).toMatchObject({ maxTotal: 3, maxWaitMillis: 2000, maxUses: -1 });
   });
 
+  it('takes null for the default of initialSize too', () => {
+    const { pool } = plainPool({ initialSize: 4, minIdle: 1 });
+    pool.reconfigure({ initialSize: null });
+    expect(pool.config.initialSize).toBe(1);
+  });
+
+  it("reads both spellings of a key's limit as it does at start-up", () => {
+    const perKey = { a: { maxTotal: 1, maxTotalPerKey: 2 } };
+    const { pool } = keyedPool();
+    pool.reconfigure({ perKey });
+    const started = keyedPool({ perKey }).pool;
+    expect([pool, started].map(({ config }) => config.perKey.a.maxTotal)).toEqual([1, 1]);
+  });
+
   it('starts the maintenance that new settings need, for the objects that exist', async () => {
     const { pool, factory } = plainPool();
     await pool.addObject();

@@ -7,12 +7,13 @@ import { isUnset, record } from './value-types.js';
 export function mergeChanges(own: unknown, changes: unknown, depth = 0): unknown {
   if (!record.parse(changes)) return changes;
   const merged = new Map(Object.entries(own ?? {}));
-  for (const [name, value] of Object.entries(changes as object)) {
-    // A key's limits have two spellings, and the change may use the other one.
-    if (depth === 2 && (value === null || !isUnset(value))) {
-      for (const spelling of [name.replace(/PerKey$/, ''), `${name}PerKey`])
-        merged.delete(spelling);
-    }
+  const entries = Object.entries(changes as object);
+  // A key's limits have two spellings, and the change may use the other one.
+  for (const [name, value] of depth === 2 ? entries : []) {
+    if (value !== null && isUnset(value)) continue;
+    for (const spelling of [name.replace(/PerKey$/, ''), `${name}PerKey`]) merged.delete(spelling);
+  }
+  for (const [name, value] of entries) {
     const isNested = depth === 1 || (depth === 0 && name === 'perKey');
     if (value === null && merged.has(name)) merged.delete(name);
     else if (!isUnset(value))
