@@ -7,7 +7,7 @@ export interface PoolAdminOptions {
   /** Run on every route of the page. `[]` says that the page is meant to be open. */
   guards: (Type<CanActivate> | CanActivate)[];
   /** Lets an operator resize, pause, resume and clear a pool, and revoke a lease. Default: false. */
-  allowChanges?: Flag;
+  allowChanges?: Flag | undefined;
   /** The modules that export what the guards inject. */
   imports?: ModuleMetadata['imports'];
 }

@@ -4,7 +4,7 @@ export interface PoolHealthOptions {
   /** The key to probe in a keyed pool. Without one, only the pool's counts are judged. */
   key?: string;
   /** How long the check may take. A probe that takes longer counts as down. Default: 1 s. */
-  timeoutMillis?: Duration;
+  timeoutMillis?: Duration | undefined;
 }
 
 export type PoolHealth = {

@@ -16,7 +16,7 @@ export interface PooledCallOptions {
   /** The key in a keyed pool. Default: the key of the innermost call that uses the same pool. */
   key?: string | ((call: PoolKeyContext) => string);
   /** Replaces the pool's `maxWaitMillis` for this call. */
-  maxWaitMillis?: Duration;
+  maxWaitMillis?: Duration | undefined;
   /** A higher one is served first, and refused last. Default: the caller's, or 0. */
   priority?: Count | ((call: PoolKeyContext) => Count | undefined);
   /** Groups, such as tenants, get fair shares of the pool. Default: the caller's. */
@@ -25,9 +25,9 @@ export interface PooledCallOptions {
 
 export interface UsePooledOptions extends PooledCallOptions {
   /** Take a lease of its own in place of joining the caller's. For background work. */
-  isolated?: Flag;
+  isolated?: Flag | undefined;
   /** Take turns with the other exclusive calls that share the lease. For `WATCH` and the like. */
-  exclusive?: Flag;
+  exclusive?: Flag | undefined;
   /** Tells whether an error means that the object is broken, and must be destroyed. */
   // oxlint-disable-next-line typescript/no-explicit-any -- as in a promise's catch()
   invalidateOn?: (error: any) => boolean;
@@ -44,9 +44,9 @@ export type Propagation = 'required' | 'nested' | 'requiresNew';
 export interface TransactionOptions extends PooledCallOptions {
   /** Default: the server's. */
   isolation?: IsolationLevel | Uppercase<IsolationLevel>;
-  readOnly?: Flag;
+  readOnly?: Flag | undefined;
   /** Default: `'required'`. */
   propagation?: Propagation;
   /** How many times to run an outermost call again after a serialization failure or a deadlock. */
-  retries?: Count;
+  retries?: Count | undefined;
 }

@@ -15,27 +15,27 @@ const logWriter = matching(
 export class AbandonedConfig {
   /** Reclaim when a borrower finds the pool nearly exhausted: idle < 2 and active > max - 3. */
   @Setting(flag, false)
-  removeAbandonedOnBorrow?: Flag;
+  removeAbandonedOnBorrow?: Flag | undefined;
 
   /** Reclaim during maintenance, however busy the pool is. */
   @Setting(flag, false)
-  removeAbandonedOnMaintenance?: Flag;
+  removeAbandonedOnMaintenance?: Flag | undefined;
 
   /** How long a lent object may go unused. A bare number is **seconds**. Default: 300. */
   @Setting(seconds(), 300)
-  removeAbandonedTimeout?: Duration;
+  removeAbandonedTimeout?: Duration | undefined;
 
   /** Warn once about an object unused this long, without reclaiming it. Seconds. Default: off. */
   @Setting(seconds('off'), -1)
-  suspectTimeout?: Duration;
+  suspectTimeout?: Duration | undefined;
 
   /** Capture each borrow's stack, and write a report for each reclaimed object. */
   @Setting(flag, false)
-  logAbandoned?: Flag;
+  logAbandoned?: Flag | undefined;
 
   /** Count each method call and streamed chunk as use. `lease.value` becomes a handle. */
   @Setting(flag, false)
-  useUsageTracking?: Flag;
+  useUsageTracking?: Flag | undefined;
 
   /** Where reports go. Default: Nest's `Logger` in a Nest app, otherwise standard error. */
   @Setting(logWriter)

@@ -4,11 +4,11 @@ export interface BorrowOptions {
   /** Withdraws the borrow while it waits. It then rejects with the signal's reason. */
   signal?: AbortSignal;
   /** Replaces the pool's `maxWaitMillis` for this borrow. */
-  maxWaitMillis?: Duration;
+  maxWaitMillis?: Duration | undefined;
   /** Names the borrower in errors, leak reports and `holders()`. */
   holder?: string;
   /** A whole number. A higher one is served first, and refused last. Default: 0. */
-  priority?: Count;
+  priority?: Count | undefined;
   /** Within a priority, the group that holds the fewest objects is served first. */
   group?: string;
 }

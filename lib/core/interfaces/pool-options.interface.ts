@@ -29,5 +29,5 @@ export interface ClearOptions {
 
 export interface CloseOptions {
   /** How long to wait for lent objects before revoking them. -1 waits forever. Default: 10 s. */
-  timeoutMillis?: Duration;
+  timeoutMillis?: Duration | undefined;
 }

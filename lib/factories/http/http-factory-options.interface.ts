@@ -15,5 +15,5 @@ export interface HttpFactoryOptions extends OrText<ClientOptions> {
    * How long one response may keep other requests of the same lease waiting. 0 is no limit.
    * Default: 5 minutes.
    */
-  queueTimeout?: Duration;
+  queueTimeout?: Duration | undefined;
 }

@@ -3,9 +3,9 @@ import type { SqlFactoryOptions } from '../sql/sql-factory-options.interface.js'
 
 /** mysql2's connection settings. */
 export interface MysqlConfig extends Omit<ConnectionOptions, 'password' | 'port'> {
-  port?: number | string;
+  port?: number | string | undefined;
   /** A function is called for each new connection, so the password can change. */
-  password?: string | (() => string | Promise<string>);
+  password?: string | (() => string | Promise<string>) | undefined;
 }
 
 export interface MysqlFactoryOptions extends SqlFactoryOptions {

@@ -19,11 +19,11 @@ export interface RedisBudgetOptions {
   /** The most objects that those pools may have together. If they disagree, the lowest holds. */
   maxTotal: Count;
   /** Without Redis, destroy every object before its permit could lapse. Default: false. */
-  strict?: Flag;
+  strict?: Flag | undefined;
   /** How long permits last without renewal, and so how long a dead replica keeps them. Default: 15 s. */
-  permitLifeMillis?: Duration;
+  permitLifeMillis?: Duration | undefined;
   /** With more busy replicas than permits, how long each keeps one. Default: 2 s. */
-  turnMillis?: Duration;
+  turnMillis?: Duration | undefined;
   /** Options of ioredis to go with a URL, as in the second argument of `redisFactory`. */
   redisOptions?: RedisConnectionOptions;
 }

@@ -10,10 +10,10 @@ import {
 
 /** The options of ioredis, but the password may be a function. */
 export interface RedisConnectionOptions extends Omit<RedisOptions, 'password' | 'port' | 'db'> {
-  port?: number | string;
-  db?: number | string;
+  port?: number | string | undefined;
+  db?: number | string | undefined;
   /** A function is called for each new connection, as a token that expires needs. */
-  password?: string | (() => string | Promise<string>);
+  password?: string | (() => string | Promise<string>) | undefined;
 }
 
 const port: ValueType = {

@@ -22,9 +22,9 @@ export interface PoolSettings {
   /** `null` declines the app's defaults. */
   abandoned?: AbandonedConfig | null;
   /** Keep separate objects for each key. Default: `false`, unless the factory needs a key. */
-  keyed?: Flag;
+  keyed?: Flag | undefined;
   /** Stop start-up if the first objects cannot be made. Default: `true`. */
-  failFast?: Flag;
+  failFast?: Flag | undefined;
   /** A cap that this pool shares with others, such as `redisBudget()` for an app's replicas. */
   budget?: PoolBudget;
 }

@@ -16,7 +16,7 @@ export interface PoolModuleOptions {
   };
   pools?: PoolDefinition[];
   /** How long shutdown waits for leases before revoking them. -1 waits forever. Default: 10 s. */
-  shutdownTimeoutMillis?: Duration;
+  shutdownTimeoutMillis?: Duration | undefined;
 }
 
 export interface PoolOptionsFactory {

@@ -1,5 +1,5 @@
 // Only compiled. An app that names its pools' types.
-import type { PoolService } from 'nestjs-pool';
+import { PoolModule, type PoolService } from 'nestjs-pool';
 import type { Client } from 'pg';
 import { exactly } from '../exactly.js';
 
@@ -24,6 +24,13 @@ export async function infersObjectsAndResults(pools: PoolService) {
   exactly<number>()(await pools.transaction('db', count, { isolation: 'serializable' }));
 
   exactly<Counter & object>()((await pools.get('counter').borrow()).value);
+}
+
+export function takesSettingsFromTheEnvironment(pools: PoolService) {
+  const { SIZE: maxTotal, WAIT: maxWaitMillis, LIFO: lifo } = process.env;
+  PoolModule.forRoot({ defaults: { config: { maxTotal, maxWaitMillis, lifo } } });
+  pools.get('db').reconfigure({ maxTotal, maxWaitMillis, lifo, perKey: { a: { maxTotal } } });
+  exactly<number>()(pools.get('db').config.maxTotal);
 }
 
 export async function refusesMistakes(pools: PoolService) {
