@@ -106,13 +106,8 @@ export class Transaction {
 
   /** Throws if work may no longer start in it. */
   assertUsable(): void {
-    if (this.hasFailed) throw this.refusal();
+    if (this.hasFailed) throw this.makeRefusal!();
     this.connection.assertOpen();
-  }
-
-  /** What its work is refused with, once it has failed. */
-  refusal(): unknown {
-    return this.makeRefusal!();
   }
 
   /** Rejects if a call that asks for `modes` cannot have them here. */
@@ -152,6 +147,13 @@ export class Transaction {
 
   whenClosed(listener: () => void): void {
     (this.closeListeners ??= []).push(listener);
+  }
+
+  /** Gives `listener` the error that its work is refused with. One that has failed calls it at once. */
+  whenRolledBack(listener: (refusal: unknown) => void): void {
+    const tell = () => this.hasFailed && listener(this.makeRefusal!());
+    if (this.hasFailed) tell();
+    else this.whenClosed(tell);
   }
 
   closed(): Promise<void> {

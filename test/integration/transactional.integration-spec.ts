@@ -3,7 +3,16 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { InjectPooled, Pooled, Transactional, unwrap, UsePooled } from 'nestjs-pool';
-import { concatMap, firstValueFrom, lastValueFrom, Observable, of, toArray } from 'rxjs';
+import {
+  concatMap,
+  firstValueFrom,
+  lastValueFrom,
+  Observable,
+  of,
+  timeout,
+  TimeoutError,
+  toArray,
+} from 'rxjs';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { gate, mysql, postgres, useDatabase } from './postgres-mysql.fixture.js';
@@ -52,6 +61,23 @@ for (const driver of [postgres, mysql]) {
         @Transactional('db')
         async observeLater(work: () => Promise<unknown>) {
           return of(1).pipe(concatMap(work));
+        }
+
+        @Transactional('db', { maxWaitMillis: 200 })
+        watch(onStopped: () => void): Observable<unknown> {
+          return new Observable(() => {
+            void insert(this.db, 1);
+            return onStopped;
+          });
+        }
+
+        @Transactional('db')
+        async *poll(onStopped: () => void) {
+          try {
+            for (;;) yield await sleep(5);
+          } finally {
+            onStopped();
+          }
         }
 
         @UsePooled('db')
@@ -143,6 +169,36 @@ for (const driver of [postgres, mysql]) {
           return [await lastValueFrom(observable), await lastValueFrom(observable)];
         });
         expect(values).toEqual([1, 2]);
+      });
+
+      it('stops an endless observable that has lost its subscriber, and rolls back', async () => {
+        const { orders, within, pool } = await startOrders();
+        const stopped = gate();
+        const brokenTeardown = () => {
+          stopped.open();
+          throw failure;
+        };
+        const watched = () => firstValueFrom(orders.watch(brokenTeardown).pipe(timeout(20)));
+        await expect(within(watched)).rejects.toBeInstanceOf(TimeoutError);
+        await stopped.opened;
+        await until(() => expect(pool.holders()).toEqual([]));
+        expect(await ids()).toEqual([]);
+      });
+
+      it.each([
+        ['observable', (orders, onStopped) => firstValueFrom(orders.watch(onStopped))],
+        ['generator', (orders, onStopped) => orders.poll(onStopped).next()],
+      ])('stops an endless %s when the transaction that it joined fails', async (_kind, read) => {
+        const { orders, transact } = await startOrders();
+        const stopped = gate();
+        let reading;
+        const work = () => {
+          reading = read(orders, stopped.open).catch((error) => error);
+          return sleep(20).then(fail);
+        };
+        await expect(transact(work, { key: 'a' })).rejects.toBe(failure);
+        await stopped.opened;
+        expect(await reading).toMatchObject(aborted);
       });
 
       it('closes a half-read generator that joined it when it rolls back', async () => {

@@ -1,12 +1,15 @@
+import { waitLimitOf } from '../../context/branch-queue.js';
 import type { Holding, LoanRequest } from '../../context/holding.js';
 import { freeOrOther, holdingToJoin, transactionIn } from '../../context/joining.js';
 import { runTransaction, withTransaction } from '../../context/run-transaction.js';
 import { currentScope, type Scope } from '../../context/scope.js';
 import { bindHandle, dialectOf, shareConnection } from '../../context/sql-handle.js';
+import { NEVER_ENDED, transactionError } from '../../context/transaction-errors.js';
 import type { Transaction } from '../../context/transaction.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
-import { drainResult } from '../results/drain-result.js';
+import { startTimer } from '../../core/utils/detached.js';
+import { drainResult, isDrainable } from '../results/drain-result.js';
 import type { PoolUse } from './pool-use.js';
 
 const NOT_SQL =
@@ -87,12 +90,12 @@ export class SqlClaim {
       options,
       replaces: this.replaced?.connection,
       isLazy: !claim.pool.internals.factory.session,
-      drain: drainResult,
+      drain: (result: unknown) => this.drain(result),
     };
     const start = () => {
       // A caller that stopped reading would otherwise commit a part of this call's work.
       if (!this.begins)
-        return Promise.resolve(work()).then((result) => drainResult(result) ?? result);
+        return Promise.resolve(work()).then((result) => this.drain(result) ?? result);
       return runTransaction(plan, currentScope(), (transaction) => {
         this.transaction = transaction;
         return work();
@@ -118,8 +121,7 @@ export class SqlClaim {
   /** Not for a `ROLLBACK` that was sent as SQL, after which the call may carry on. */
   whenRolledBack(listener: (refusal: unknown) => void): void {
     const { joined } = this;
-    if (joined?.origin === 'function')
-      joined.whenClosed(() => joined.hasFailed && listener(joined.refusal()));
+    if (joined?.origin === 'function') joined.whenRolledBack(listener);
   }
 
   /** Hears of an error that the call's work threw. */
@@ -130,6 +132,19 @@ export class SqlClaim {
   end(): void {
     this.joined?.leave(this.claim);
     this.taken?.connection!.giveBack();
+  }
+
+  /** A source may be endless, so it is stopped by a rollback, or a whole wait after its caller left. */
+  private drain(result: unknown): Promise<unknown> | undefined {
+    if (!isDrainable(result)) return undefined;
+    const { claim } = this;
+    const transaction = this.transaction!;
+    const stop = new AbortController();
+    const giveUp = () => stop.abort(transactionError(transaction, NEVER_ENDED));
+    let timer: NodeJS.Timeout | undefined;
+    claim.onWait?.(() => (timer ??= startTimer(giveUp, waitLimitOf(claim, claim))));
+    transaction.whenRolledBack((refusal) => stop.abort(refusal));
+    return drainResult(result, stop.signal).finally(() => clearTimeout(timer));
   }
 
   private get requiresNew(): boolean {
