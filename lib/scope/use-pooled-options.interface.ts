@@ -14,13 +14,13 @@ export interface PoolKeyContext {
 /** The options of every call that borrows. */
 export interface PooledCallOptions {
   /** The key in a keyed pool. Default: the key of the innermost call that uses the same pool. */
-  key?: string | ((call: PoolKeyContext) => string);
+  key?: string | ((call: PoolKeyContext) => string) | undefined;
   /** Replaces the pool's `maxWaitMillis` for this call. */
   maxWaitMillis?: Duration | undefined;
   /** A higher one is served first, and refused last. Default: the caller's, or 0. */
-  priority?: Count | ((call: PoolKeyContext) => Count | undefined);
+  priority?: Count | ((call: PoolKeyContext) => Count | undefined) | undefined;
   /** Groups, such as tenants, get fair shares of the pool. Default: the caller's. */
-  group?: string | ((call: PoolKeyContext) => string | undefined);
+  group?: string | ((call: PoolKeyContext) => string | undefined) | undefined;
 }
 
 export interface UsePooledOptions extends PooledCallOptions {
@@ -43,10 +43,10 @@ export type Propagation = 'required' | 'nested' | 'requiresNew';
 
 export interface TransactionOptions extends PooledCallOptions {
   /** Default: the server's. */
-  isolation?: IsolationLevel | Uppercase<IsolationLevel>;
+  isolation?: IsolationLevel | Uppercase<IsolationLevel> | undefined;
   readOnly?: Flag | undefined;
   /** Default: `'required'`. */
-  propagation?: Propagation;
+  propagation?: Propagation | undefined;
   /** How many times to run an outermost call again after a serialization failure or a deadlock. */
   retries?: Count | undefined;
 }

@@ -30,6 +30,7 @@ export function takesSettingsFromTheEnvironment(pools: PoolService) {
   const { SIZE: maxTotal, WAIT: maxWaitMillis, LIFO: lifo } = process.env;
   PoolModule.forRoot({ defaults: { config: { maxTotal, maxWaitMillis, lifo } } });
   pools.get('db').reconfigure({ maxTotal, maxWaitMillis, lifo, perKey: { a: { maxTotal } } });
+  void pools.transaction('db', () => {}, { key: process.env.TENANT, isolation: undefined });
   exactly<number>()(pools.get('db').config.maxTotal);
 }
 
