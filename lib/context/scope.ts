@@ -18,6 +18,11 @@ export interface RunningCall {
   mustFail(error: Error): void;
 }
 
+export interface RunningRequest {
+  readonly route: string | undefined;
+  whenCutShort(listener: (reason: unknown) => void): () => void;
+}
+
 /** What the running code inherits from the calls around it. */
 export interface Scope {
   /** Outermost first. Some may have ended, as a scope lives on in the work that it started. */
@@ -26,7 +31,7 @@ export interface Scope {
   readonly transactions?: readonly Transaction[] | undefined;
   readonly turns?: readonly Turn[] | undefined;
   readonly call?: RunningCall | undefined;
-  readonly request?: { readonly route: string | undefined } | undefined;
+  readonly request?: RunningRequest | undefined;
 }
 
 export const NO_SCOPE: Scope = { holdings: [] };

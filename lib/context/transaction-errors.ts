@@ -32,9 +32,9 @@ export const RETURNED_STREAM =
   'was rolled back, because its work returned a stream that is still open, and it cannot commit ' +
   'until that has been read. Read or pipe the stream inside the transaction';
 
-export const NEVER_ENDED =
-  'was rolled back, because its work returned an observable or a generator that had not ended a ' +
-  'whole maxWaitMillis after its caller left. For an endless one, use @UsePooled()';
+export const neverEnded = (symptom: string): string =>
+  `was rolled back, because its work returned an observable or a generator that ${symptom}. To ` +
+  'stream, use @UsePooled(). To give it more time, raise maxWaitMillis on the call';
 
 export function transactionError(
   { party, place }: Subject,

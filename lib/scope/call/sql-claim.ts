@@ -4,12 +4,11 @@ import { freeOrOther, holdingToJoin, transactionIn } from '../../context/joining
 import { runTransaction, withTransaction } from '../../context/run-transaction.js';
 import { currentScope, type Scope } from '../../context/scope.js';
 import { bindHandle, dialectOf, shareConnection } from '../../context/sql-handle.js';
-import { NEVER_ENDED, transactionError } from '../../context/transaction-errors.js';
+import { neverEnded, transactionError } from '../../context/transaction-errors.js';
 import type { Transaction } from '../../context/transaction.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
-import { startTimer } from '../../core/utils/detached.js';
-import { drainResult, isDrainable } from '../results/drain-result.js';
+import { Drain, isDrainable } from '../results/drain-result.js';
 import type { PoolUse } from './pool-use.js';
 
 const NOT_SQL =
@@ -134,17 +133,18 @@ export class SqlClaim {
     this.taken?.connection!.giveBack();
   }
 
-  /** A source may be endless, so it is stopped by a rollback, or a whole wait after its caller left. */
   private drain(result: unknown): Promise<unknown> | undefined {
     if (!isDrainable(result)) return undefined;
     const { claim } = this;
     const transaction = this.transaction!;
-    const stop = new AbortController();
-    const giveUp = () => stop.abort(transactionError(transaction, NEVER_ENDED));
-    let timer: NodeJS.Timeout | undefined;
-    claim.onWait?.(() => (timer ??= startTimer(giveUp, waitLimitOf(claim, claim))));
-    transaction.whenRolledBack((refusal) => stop.abort(refusal));
-    return drainResult(result, stop.signal).finally(() => clearTimeout(timer));
+    const drain = new Drain(waitLimitOf(claim, claim), (symptom) =>
+      transactionError(transaction, neverEnded(symptom)),
+    );
+    claim.onWait?.(() => drain.callerLeft());
+    // A request may stream for days, and make many such calls.
+    const stopListening = currentScope().request?.whenCutShort(() => drain.requestCutShort());
+    transaction.whenRolledBack((refusal) => drain.stop(refusal));
+    return drain.run(result).finally(stopListening);
   }
 
   private get requiresNew(): boolean {

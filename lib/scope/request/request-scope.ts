@@ -11,6 +11,8 @@ const CLIENT_CLOSED_REQUEST = 499;
 /** Express has `route`, and Fastify `routeOptions`. */
 type RoutedRequest = IncomingMessage & { route?: { path: string }; routeOptions?: { url: string } };
 
+type Listener = (reason: unknown) => void;
+
 export class RequestOverException extends HttpException {
   constructor() {
     super('The request ended before its work did', CLIENT_CLOSED_REQUEST);
@@ -30,7 +32,7 @@ export class RequestScope implements Scope {
   readonly response: HttpResponse | undefined = undefined;
   /** An interceptor stopped waiting for the handler. */
   private isGivenUp = false;
-  private listeners: ((reason: unknown) => void)[] | undefined = undefined;
+  private listeners: Listener[] | undefined = undefined;
 
   constructor(
     readonly context: ExecutionContext,
@@ -62,17 +64,19 @@ export class RequestScope implements Scope {
   }
 
   /** Calls `listener` once nothing more can reach the client. */
-  whenOver(listener: (reason: unknown) => void): void {
+  whenOver(listener: Listener): void {
     if (this.isOver) return listener(new RequestOverException());
     if (!this.listeners) this.response?.onceClosed(() => this.tellListeners());
     (this.listeners ??= []).push(listener);
   }
 
-  /** Calls `listener` if the client leaves or an interceptor stops waiting. */
-  whenCutShort(listener: (reason: unknown) => void): void {
-    this.whenOver((reason) => {
+  /** Calls `listener` if the client leaves or an interceptor stops waiting. Returns its undo. */
+  whenCutShort(listener: Listener): () => void {
+    const tell: Listener = (reason) => {
       if (this.isGivenUp || !this.response?.isComplete) listener(reason);
-    });
+    };
+    this.whenOver(tell);
+    return () => (this.listeners &&= this.listeners.filter((each) => each !== tell));
   }
 
   private tellListeners(): void {
