@@ -8,6 +8,7 @@ import type {
 import { DONE } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
 import { runLoanHooks } from './drop-in-registry.js';
+import type { RunningRequest } from './running-request.interface.js';
 import type { SharedConnection } from './shared-connection.js';
 
 /** What a call or a drop-in pool asks of a pool. */
@@ -26,12 +27,7 @@ type InvalidateOn = ((error: unknown) => boolean) | undefined;
 interface HoldingCall {
   readonly isRunning: boolean;
   /** The request that the call is part of. */
-  readonly request:
-    | {
-        readonly response: { readonly isUnderWay: boolean; cut(): void } | undefined;
-        whenCutShort(listener: (reason: unknown) => void): void;
-      }
-    | undefined;
+  readonly request: RunningRequest | undefined;
   /** Stops the stream or the reply that the call has left behind. */
   interrupt(reason: unknown): void;
 }

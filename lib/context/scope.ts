@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Holding } from './holding.js';
+import type { RunningRequest } from './running-request.interface.js';
 import type { Transaction } from './transaction.js';
 import type { Party, Turn } from './branch-queue.js';
 
@@ -16,11 +17,6 @@ export interface RunningCall {
   readonly hasFailed: boolean;
   /** Has the call reject with `error`, even if its method resolves. */
   mustFail(error: Error): void;
-}
-
-export interface RunningRequest {
-  readonly route: string | undefined;
-  whenCutShort(listener: (reason: unknown) => void): () => void;
 }
 
 /** What the running code inherits from the calls around it. */

@@ -9,6 +9,7 @@ import {
   tap,
   toArray,
 } from 'rxjs';
+import { isAsyncIterable } from '../../core/handle/watch-chunks.js';
 import { startTimer } from '../../core/utils/detached.js';
 
 /** A result that does its work only when it is read. */
@@ -22,10 +23,7 @@ const MAX_VALUES = 1_000_000;
 const replays = new WeakSet<object>();
 
 export function isDrainable(result: unknown): result is Lazy {
-  if (typeof result !== 'object' || result === null) return false;
-  return (
-    isObservable(result) || (Symbol.asyncIterator in result && types.isGeneratorObject(result))
-  );
+  return isObservable(result) || (isAsyncIterable(result) && types.isGeneratorObject(result));
 }
 
 /** Whether a `Drain` gave it. Its work is done, so it needs no lease. */

@@ -1,0 +1,6 @@
+/** What calls and holdings need to know of the request that they are part of. */
+export interface RunningRequest {
+  readonly route: string | undefined;
+  readonly response: { readonly isUnderWay: boolean; cut(): void } | undefined;
+  whenCutShort(listener: (reason: unknown) => void): () => void;
+}
