@@ -13,7 +13,7 @@ const project = (displayName, pattern) => ({
     '^nestjs-pool$': '<rootDir>/lib/index.ts',
     '^nestjs-pool/otel$': '<rootDir>/lib/telemetry/index.ts',
     '^nestjs-pool/(core|testing|admin|prisma)$': '<rootDir>/lib/$1/index.ts',
-    '^nestjs-pool/(.+)$': '<rootDir>/lib/factories/$1/index.ts',
+    '^nestjs-pool/(.+)$': '<rootDir>/lib/drivers/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
     '^(\\./require-\\w+)\\.cjs$': '$1.cts',
     // Fastify's middleware plugin requires an ESM-only version, which jest cannot load before Node 24.

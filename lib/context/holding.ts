@@ -7,9 +7,9 @@ import type {
 } from '../core/interfaces/pool-internals.interface.js';
 import { DONE } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
-import { runLoanHooks } from './drop-in-registry.js';
+import { runLoanHooks } from '../sql/drop-in-registry.js';
 import type { RunningRequest } from './running-request.interface.js';
-import type { SharedConnection } from './shared-connection.js';
+import type { SharedConnection } from '../sql/shared-connection.js';
 
 /** What a call or a drop-in pool asks of a pool. */
 export interface LoanRequest extends InternalBorrowOptions {

@@ -2,8 +2,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Holding } from './holding.js';
 import type { RunningRequest } from './running-request.interface.js';
-import type { Transaction } from './transaction.js';
-import type { Party, Turn } from './branch-queue.js';
+import type { Transaction } from '../sql/transaction.js';
+import type { Party, Turn } from '../sql/branch-queue.js';
 
 /** What nested calls and drop-in pools need to know of the call that they run in. */
 export interface RunningCall {

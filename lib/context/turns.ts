@@ -1,5 +1,11 @@
 import type { Scope } from './scope.js';
-import { describeParty, type Party, type Place, type Turn, BranchQueue } from './branch-queue.js';
+import {
+  describeParty,
+  type Party,
+  type Place,
+  type Turn,
+  BranchQueue,
+} from '../sql/branch-queue.js';
 
 /** A turn that has been granted. Its holder runs with `turns` in its scope, and then calls `end()`. */
 export interface HeldTurn {

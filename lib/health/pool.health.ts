@@ -4,7 +4,7 @@ import { millis, string, type ValueType } from '../core/config/value-types.js';
 import type { PoolErrorCode } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { PoolService } from '../module/pool.service.js';
-import type { AnyPool } from '../scope/pool-locator.js';
+import type { AnyPool } from '../nest/pool-locator.js';
 import type { PoolHealth, PoolHealthOptions, PoolHealthResult } from './pool-health.interface.js';
 
 /** The default of Terminus's own checks, and of a Kubernetes probe. */

@@ -1,8 +1,8 @@
 import { type DynamicModule, Module, type Provider, type Type } from '@nestjs/common';
 import { ModuleRef } from '@nestjs/core';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
-import { currentHandle } from '../scope/current-handle.js';
-import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
+import { currentHandle } from '../nest/current-handle.js';
+import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import type {
   AnyPoolFactory,
   AsyncPoolDefinition,

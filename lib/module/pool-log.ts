@@ -1,7 +1,7 @@
 import { describeError, describePool } from '../core/utils/text.js';
 import { type StructuredLogWriter, WRITE_ENTRY } from '../core/utils/write-log.js';
-import type { AnyPool } from '../scope/pool-locator.js';
-import { PoolLogger, writeLog } from '../scope/pool-logger.js';
+import type { AnyPool } from '../nest/pool-locator.js';
+import { PoolLogger, writeLog } from '../nest/pool-logger.js';
 
 const HOOK_CODES = {
   create: 'CREATE_FAILED',

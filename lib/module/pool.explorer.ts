@@ -2,12 +2,12 @@ import { Inject, Injectable, type Type } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { PoolConfigError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
-import { checkTransactional } from '../scope/call/sql-claim.js';
-import { attachToHandlers, usesPools } from '../scope/decorators/attach.js';
-import { checkClass } from '../scope/decorators/check-class.js';
-import { classUsesOf } from '../scope/decorators/pooled-method.js';
-import { APP_POOLS, type AppPools, type PoolUser } from '../scope/pool-locator.js';
-import { PooledInterceptor } from '../scope/request/pooled.interceptor.js';
+import { checkTransactional } from '../nest/call/sql-claim.js';
+import { attachToHandlers, usesPools } from '../nest/decorators/attach.js';
+import { checkClass } from '../nest/decorators/check-class.js';
+import { classUsesOf } from '../nest/decorators/pooled-method.js';
+import { APP_POOLS, type AppPools, type PoolUser } from '../nest/pool-locator.js';
+import { PooledInterceptor } from '../nest/request/pooled.interceptor.js';
 import type { PoolRegistry } from './pool.registry.js';
 
 /** Finds the classes that have pool decorators, so that a mistake stops start-up and not a request. */

@@ -10,7 +10,7 @@ import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { revokeStreamingLeases } from '../context/holding.js';
 import { PoolConfigError } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
-import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
+import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import { KeepAliveConnections } from './keep-alive.js';
 import { PoolExplorer } from './pool.explorer.js';
 import type { PoolRegistry } from './pool.registry.js';

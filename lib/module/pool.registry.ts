@@ -8,8 +8,8 @@ import {
 } from '../core/index.js';
 import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
-import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
-import { writeLog } from '../scope/pool-logger.js';
+import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
+import { writeLog } from '../nest/pool-logger.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
 import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
 import { type AppSettings, readOwnSettings } from './read-options.js';

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
-import { transactionIn } from '../context/joining.js';
+import { transactionIn } from '../sql/joining.js';
 import { holderIn, innermostHolding } from '../context/scope.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
@@ -9,16 +9,13 @@ import {
   PoolConfigError,
 } from '../core/index.js';
 import { describeError, describePool, describeValue } from '../core/utils/text.js';
-import { type CallPlan, readPoolUse, readTransactionUse } from '../scope/call/pool-use.js';
-import { PooledCall } from '../scope/call/pooled-call.js';
-import { APP_POOLS, type AppPools } from '../scope/pool-locator.js';
-import { PoolLogger } from '../scope/pool-logger.js';
-import type { PooledObjectOf, PoolName, PoolTypes } from '../scope/pool-types.interface.js';
-import { currentScope, locatorIn, noScopeError } from '../scope/scope.js';
-import type {
-  TransactionOptions,
-  UsePooledOptions,
-} from '../scope/use-pooled-options.interface.js';
+import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/pool-use.js';
+import { PooledCall } from '../nest/call/pooled-call.js';
+import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
+import { PoolLogger } from '../nest/pool-logger.js';
+import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
+import { currentScope, locatorIn, noScopeError } from '../nest/scope.js';
+import type { TransactionOptions, UsePooledOptions } from '../nest/use-pooled-options.interface.js';
 import type { PoolRegistry } from './pool.registry.js';
 
 export interface RunOptions extends UsePooledOptions {

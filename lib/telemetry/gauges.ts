@@ -1,6 +1,6 @@
 import type { Attributes, Meter, Observable } from '@opentelemetry/api';
 import type { PoolStats, ResolvedPoolConfig } from '../core/index.js';
-import type { AnyPool } from '../scope/pool-locator.js';
+import type { AnyPool } from '../nest/pool-locator.js';
 import { type Naming, OWN_NAMING } from './naming.js';
 
 /** One figure that is read from a pool at each collection. */

@@ -1,7 +1,7 @@
 import type { Meter } from '@opentelemetry/api';
 import type { BaseGenericObjectPool } from '../core/index.js';
 import { describeValue } from '../core/utils/text.js';
-import type { AnyPool } from '../scope/pool-locator.js';
+import type { AnyPool } from '../nest/pool-locator.js';
 import { conventionalGauges, ownGauges } from './gauges.js';
 import { loadApi } from './load-api.js';
 import { DATABASE_NAMING, type Naming, OWN_NAMING } from './naming.js';

@@ -1,6 +1,6 @@
 import type { Attributes, BatchObservableResult, Meter } from '@opentelemetry/api';
 import type { PoolStats } from '../core/index.js';
-import type { AnyPool } from '../scope/pool-locator.js';
+import type { AnyPool } from '../nest/pool-locator.js';
 import type { Gauge } from './gauges.js';
 
 interface Reading {

@@ -1,6 +1,6 @@
 import type { Meter } from '@opentelemetry/api';
 import type { PoolErrorCode } from '../core/index.js';
-import type { AnyPool } from '../scope/pool-locator.js';
+import type { AnyPool } from '../nest/pool-locator.js';
 import { type Naming, OWN_NAMING } from './naming.js';
 
 /** The conventions advise none for pools. These are those of `db.client.operation.duration`, and 30. */

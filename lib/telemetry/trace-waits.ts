@@ -1,6 +1,6 @@
 import type { Tracer } from '@opentelemetry/api';
 import { PoolError } from '../core/index.js';
-import type { AnyPool } from '../scope/pool-locator.js';
+import type { AnyPool } from '../nest/pool-locator.js';
 import type { OpenTelemetry } from './load-api.js';
 import { OWN_NAMING } from './naming.js';
 

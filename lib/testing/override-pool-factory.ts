@@ -3,7 +3,7 @@ import { PoolError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
 import type { AnyPoolFactory } from '../module/interfaces/pool-definition.interface.js';
 import { getFactoryToken } from '../module/pool.tokens.js';
-import { fakeDialect } from '../context/fake-dialect.js';
+import { fakeDialect } from '../sql/fake-dialect.js';
 
 /** The part of Nest's `TestingModuleBuilder` that is needed, so that `@nestjs/testing` is no peer. */
 export interface ModuleBuilder {

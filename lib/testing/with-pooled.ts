@@ -1,9 +1,9 @@
 import { GenericObjectPool, PoolError } from '../core/index.js';
 import { noop } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
-import type { AnyPool, PoolLocator } from '../scope/pool-locator.js';
-import { currentScope, scopes } from '../scope/scope.js';
-import { fakeDialect } from '../context/fake-dialect.js';
+import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
+import { currentScope, scopes } from '../nest/scope.js';
+import { fakeDialect } from '../sql/fake-dialect.js';
 
 /** Lends the one fake to any number of callers, for any key, and never closes it. */
 function poolOf(name: string, fake: object): AnyPool {

@@ -1,5 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
-import { DemandMeter, SAMPLE_MILLIS } from '../../lib/factories/redis/demand-meter.js';
+import { DemandMeter, SAMPLE_MILLIS } from '../../lib/drivers/redis/demand-meter.js';
 
 describe("a pool's claims on a budget", () => {
   /** Each step is a demand, and how long it lasts. */

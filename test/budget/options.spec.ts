@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { describe, expect, it } from '@jest/globals';
 import { redisBudget } from 'nestjs-pool/redis';
-import { readBudgetOptions } from '../../lib/factories/redis/budget-options.js';
+import { readBudgetOptions } from '../../lib/drivers/redis/budget-options.js';
 
 describe("a budget's settings", () => {
   const url = 'redis://:hunter2@cache';

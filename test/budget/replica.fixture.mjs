@@ -20,7 +20,7 @@ if (clockOffset) {
 
 const require = createRequire(`${lib}/`);
 const { GenericKeyedObjectPool, GenericObjectPool } = require('./core/index.js');
-const { redisBudget } = require('./factories/redis/index.js');
+const { redisBudget } = require('./drivers/redis/index.js');
 
 const say = (socket, verb) =>
   new Promise((resolve, reject) => {

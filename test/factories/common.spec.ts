@@ -3,8 +3,8 @@ import { createRequire } from 'node:module';
 import { inspect } from 'node:util';
 import { describe, expect, it, jest } from '@jest/globals';
 import { loadPeer } from '../../lib/core/utils/load-peer.js';
-import { abortable } from '../../lib/factories/common/abortable.js';
-import { scrubSecrets } from '../../lib/factories/common/scrub-secrets.js';
+import { abortable } from '../../lib/core/utils/abortable.js';
+import { scrubSecrets } from '../../lib/core/utils/scrub-secrets.js';
 
 describe('scrubSecrets', () => {
   const password = 'p@ss/w(o)rd é$&';

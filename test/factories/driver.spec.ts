@@ -1,8 +1,8 @@
 import { createRequire } from 'node:module';
 import { describe, expect, it, jest } from '@jest/globals';
-import { Driver } from '../../lib/factories/common/driver.js';
-import { mysqlDriver } from '../../lib/factories/mysql/mysql-driver.js';
-import { pgDriver } from '../../lib/factories/postgres/pg-driver.js';
+import { Driver } from '../../lib/drivers/common/driver.js';
+import { mysqlDriver } from '../../lib/drivers/mysql/mysql-driver.js';
+import { pgDriver } from '../../lib/drivers/postgres/pg-driver.js';
 
 const require = createRequire(import.meta.url);
 

@@ -1,5 +1,5 @@
 import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals';
-import { FailoverWatch } from '../../lib/factories/sql/failover-watch.js';
+import { FailoverWatch } from '../../lib/sql/factory/failover-watch.js';
 
 describe('read-only errors', () => {
   let renewals: Map<any, any>;

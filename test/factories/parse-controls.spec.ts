@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
-import { MYSQL_SYNTAX } from '../../lib/factories/mysql/mysql.dialect.js';
-import { POSTGRES_SYNTAX } from '../../lib/factories/postgres/postgres.dialect.js';
-import { parseControls } from '../../lib/factories/sql/parse-controls.js';
+import { MYSQL_SYNTAX } from '../../lib/drivers/mysql/mysql.dialect.js';
+import { POSTGRES_SYNTAX } from '../../lib/drivers/postgres/postgres.dialect.js';
+import { parseControls } from '../../lib/sql/parse-controls.js';
 
 const kindsIn = (text: string, syntax) =>
   parseControls(text, syntax)

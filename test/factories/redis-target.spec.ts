@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { describe, expect, it, jest } from '@jest/globals';
 import { redisFactory } from 'nestjs-pool/redis';
-import { checkTarget, resolveTarget } from '../../lib/factories/redis/redis-target.js';
+import { checkTarget, resolveTarget } from '../../lib/drivers/redis/redis-target.js';
 
 describe('a Redis target', () => {
   it.each([

@@ -2,9 +2,9 @@ import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals
 import { mysqlFactory } from 'nestjs-pool/mysql';
 import { postgresFactory } from 'nestjs-pool/postgres';
 import pg from 'pg';
-import { MYSQL_FORMAT, toConnectionOptions } from '../../lib/factories/mysql/connection-config.js';
-import { POSTGRES_FORMAT, toClientConfig } from '../../lib/factories/postgres/client-config.js';
-import { toDriverConfig } from '../../lib/factories/sql/driver-config.js';
+import { MYSQL_FORMAT, toConnectionOptions } from '../../lib/drivers/mysql/connection-config.js';
+import { POSTGRES_FORMAT, toClientConfig } from '../../lib/drivers/postgres/client-config.js';
+import { toDriverConfig } from '../../lib/sql/factory/driver-config.js';
 
 // Nothing here connects: settings are refused, or shown as the driver would read them.
 const environment = process.env;

@@ -25,7 +25,7 @@ const OPTIONS = {
 
 function compile(type, module) {
   const root = join(scratch, type);
-  for (const folder of ['core', 'factories/common', 'factories/worker']) {
+  for (const folder of ['core', 'drivers/common', 'drivers/worker']) {
     const from = new URL(`../../lib/${folder}/`, import.meta.url);
     for (const file of readdirSync(from, { recursive: true, encoding: 'utf8' })) {
       if (!file.endsWith('.ts')) continue;
@@ -47,7 +47,7 @@ describe.each([
   it('keeps a process alive for a call, and not for an idle thread', async () => {
     const tasks = new URL('./fixtures/tasks.mjs', import.meta.url).href;
     const script = `
-      import('./factories/worker/index.js').then(async ({ workerFactory }) => {
+      import('./drivers/worker/index.js').then(async ({ workerFactory }) => {
         const context = { signal: new AbortController().signal, invalidate() {} };
         const factory = workerFactory(${JSON.stringify(tasks)});
         const [used] = await Promise.all([factory.create(context), factory.create(context)]);

@@ -2,7 +2,7 @@ import { afterAll, afterEach, beforeAll, expect, it } from '@jest/globals';
 import mysql2 from 'mysql2/promise';
 import { GenericObjectPool } from 'nestjs-pool/core';
 import { mysqlFactory } from 'nestjs-pool/mysql';
-import { identifySession, killSession } from '../../lib/factories/mysql/kill-session.js';
+import { identifySession, killSession } from '../../lib/drivers/mysql/kill-session.js';
 import { describeWithServer } from '../support/servers.js';
 import { ThrowawayMysql } from '../support/throwaway-mysql.js';
 import { until } from '../support/until.js';

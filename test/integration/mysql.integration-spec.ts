@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { transaction } from 'nestjs-pool/mysql';
-import { identifySession, killSession } from '../../lib/factories/mysql/kill-session.js';
+import { identifySession, killSession } from '../../lib/drivers/mysql/kill-session.js';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { mysql, useDatabase } from './postgres-mysql.fixture.js';

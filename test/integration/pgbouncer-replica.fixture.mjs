@@ -4,7 +4,7 @@ import { createRequire } from 'node:module';
 const require = createRequire(process.env.COMPILED_LIB + '/');
 const { NestFactory } = require('@nestjs/core');
 const { PoolModule, PoolService } = require('./index.js');
-const { postgresFactory, transaction } = require('./factories/postgres/index.js');
+const { postgresFactory, transaction } = require('./drivers/postgres/index.js');
 
 const [url, table] = process.argv.slice(2);
 const pool = { name: 'db', factory: postgresFactory(url), config: { maxTotal: 5, initialSize: 5 } };

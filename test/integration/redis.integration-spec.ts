@@ -3,7 +3,7 @@ import { inspect } from 'node:util';
 import { afterAll, afterEach, beforeAll, describe, expect, it } from '@jest/globals';
 import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
 import { redisFactory } from 'nestjs-pool/redis';
-import { redisDriver } from '../../lib/factories/redis/redis-driver.js';
+import { redisDriver } from '../../lib/drivers/redis/redis-driver.js';
 import { describeWithServer } from '../support/servers.js';
 import { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';

@@ -3,7 +3,7 @@ import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Injectable, Res } from '@nestjs/common';
 import { Pooled, Transactional, UsePooled } from 'nestjs-pool';
 import { firstValueFrom, from, interval, lastValueFrom, NEVER, range, take } from 'rxjs';
-import { fakeDialect } from '../../lib/context/fake-dialect.js';
+import { fakeDialect } from '../../lib/sql/fake-dialect.js';
 import { ADAPTERS, startApp } from './start-app.js';
 
 const sleep = (millis) => new Promise((resolve) => setTimeout(resolve, millis));

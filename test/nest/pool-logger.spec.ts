@@ -3,7 +3,7 @@ import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { ConsoleLogger, Logger } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { PoolModule, PoolService } from 'nestjs-pool';
-import { PoolLogger } from '../../lib/scope/pool-logger.js';
+import { PoolLogger } from '../../lib/nest/pool-logger.js';
 import { until } from '../support/until.js';
 import { moduleOf } from './start-app.js';
 

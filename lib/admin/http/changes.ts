@@ -1,7 +1,7 @@
 import { BadRequestException, GoneException } from '@nestjs/common';
 import { type GenericObjectPool, PoolConfigError } from '../../core/index.js';
 import { describeValue } from '../../core/utils/text.js';
-import type { AnyPool } from '../../scope/pool-locator.js';
+import type { AnyPool } from '../../nest/pool-locator.js';
 import { duration, nameHolder } from '../wording.js';
 
 const RESIZABLE = ['maxTotal', 'maxTotalPerKey', 'minIdle'];

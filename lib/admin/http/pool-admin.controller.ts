@@ -16,7 +16,7 @@ import {
 } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { describePool } from '../../core/utils/text.js';
-import { writeLog } from '../../scope/pool-logger.js';
+import { writeLog } from '../../nest/pool-logger.js';
 import type { AdminSettings } from '../read-admin-options.js';
 import { reportOn } from '../report/pool-report.js';
 import { PoolMonitor } from '../watch/pool-monitor.js';

@@ -1,6 +1,6 @@
 import type { PoolStats } from '../../core/index.js';
 import { quote } from '../../core/utils/text.js';
-import type { AnyPool } from '../../scope/pool-locator.js';
+import type { AnyPool } from '../../nest/pool-locator.js';
 import { type Advice, advise } from '../advice/advise.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
 

@@ -1,5 +1,5 @@
 import type { LeaseHolder } from '../../core/index.js';
-import { safeText } from '../../scope/pool-logger.js';
+import { safeText } from '../../nest/pool-logger.js';
 import type { Sample } from '../advice/sample.interface.js';
 import { optionalText } from '../watch/leak-reports.js';
 import type { PoolWatch } from '../watch/pool-watch.js';

@@ -1,6 +1,6 @@
 import type { PoolErrorCode } from '../../core/index.js';
 import { describeError } from '../../core/utils/text.js';
-import type { AnyPool } from '../../scope/pool-locator.js';
+import type { AnyPool } from '../../nest/pool-locator.js';
 
 const PROBE_EVERY_MILLIS = 3000;
 const FAILURE_SHOWN_MILLIS = 60_000;

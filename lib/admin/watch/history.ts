@@ -1,5 +1,5 @@
 import type { PoolStats } from '../../core/index.js';
-import type { AnyPool } from '../../scope/pool-locator.js';
+import type { AnyPool } from '../../nest/pool-locator.js';
 import type { HolderSample, Sample } from '../advice/sample.interface.js';
 
 export const SAMPLE_MILLIS = 1000;

@@ -1,6 +1,6 @@
 import type { LeaseHolder } from '../../core/index.js';
-import type { AnyPool } from '../../scope/pool-locator.js';
-import { safeText } from '../../scope/pool-logger.js';
+import type { AnyPool } from '../../nest/pool-locator.js';
+import { safeText } from '../../nest/pool-logger.js';
 
 const KEPT_REPORTS = 10;
 const MAX_STACK_LENGTH = 4000;

@@ -1,4 +1,4 @@
-import type { AnyPool } from '../../scope/pool-locator.js';
+import type { AnyPool } from '../../nest/pool-locator.js';
 import { BackendWatch } from './backend-watch.js';
 import { History } from './history.js';
 import { LeakReports } from './leak-reports.js';

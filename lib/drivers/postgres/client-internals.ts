@@ -1,0 +1,251 @@
+import { EventEmitter } from 'node:events';
+import type { Socket } from 'node:net';
+import { Stream, type Duplex, type Readable } from 'node:stream';
+import type { Client, ClientConfig, Connection, CustomTypesConfig } from 'pg';
+import type { ServerAddress } from '../../sql/factory/server-address.js';
+
+/** A query, a cursor or a COPY stream. */
+interface Submitted {
+  name?: string;
+  text?: string;
+  values?: unknown[];
+}
+
+/** The fields of pg's client that this folder relies on and its types leave out. */
+interface ClientInternals {
+  /** False from sending a statement until the server is ready again. A death leaves it as it was. */
+  readyForQuery: boolean;
+  _ending: boolean;
+  processID: number;
+  secretKey: number;
+  /** What pg made of its settings, the URL, the environment and its defaults. */
+  connectionParameters: ClientConfig;
+  connection: Connection & {
+    parsedStatements: Record<string, string>;
+    startup(): void;
+    cancel(processID: number, secretKey: number): void;
+  };
+  // pg 8.17 renamed these two, and warns of a read by the old name.
+  _activeQuery?: Submitted | null;
+  activeQuery?: Submitted | null;
+  _queryQueue?: Submitted[];
+  queryQueue?: Submitted[];
+}
+
+/** Idle, in a transaction, or in one that has failed. */
+export type TransactionStatus = 'I' | 'T' | 'E';
+
+const statuses = new WeakMap<Connection, { current?: TransactionStatus }>();
+
+export function internals(client: Client): ClientInternals {
+  return client as unknown as ClientInternals;
+}
+
+/** The statement that the server is answering. */
+export function activeQuery(client: Client): Submitted | undefined {
+  const fields = internals(client);
+  return (fields._queryQueue ? fields._activeQuery : fields.activeQuery) ?? undefined;
+}
+
+/**
+ * The server's last word on the transaction, or `undefined` while a statement is in flight. It is
+ * read off the wire from the first call on, because pg keeps it only since 8.21.
+ */
+export function transactionStatus(client: Client): TransactionStatus | undefined {
+  const { connection, readyForQuery } = internals(client);
+  const status = statuses.get(connection) ?? watchStatus(connection);
+  return readyForQuery ? status.current : undefined;
+}
+
+function watchStatus(connection: Connection) {
+  const status: { current?: TransactionStatus } = {};
+  connection.prependListener('readyForQuery', (message: { status: TransactionStatus }) => {
+    status.current = message.status;
+  });
+  statuses.set(connection, status);
+  return status;
+}
+
+/** Whether a transaction is open once the statements sent so far have run. */
+export async function inTransaction(client: Client): Promise<boolean> {
+  // pg rejects a failed query before it has the new status. An empty one is allowed in any state.
+  if (transactionStatus(client)) return transactionStatus(client) !== 'I';
+  const status = statuses.get(internals(client).connection)!;
+  return new Promise((resolve, reject) => {
+    client.query('', (error) => (error ? reject(error) : resolve(status.current !== 'I')));
+  });
+}
+
+export function isEnding(client: Client): boolean {
+  return internals(client)._ending;
+}
+
+/** Makes pg prepare its named statements again, after the server has dropped them. */
+export function forgetPreparedStatements(client: Client): void {
+  internals(client).connection.parsedStatements = {};
+}
+
+/** pg's own reading of these settings. */
+export function parametersOf(client: Client): ClientConfig {
+  const { connectionParameters } = internals(client);
+  return { ...connectionParameters, password: connectionParameters.password };
+}
+
+/**
+ * Call this just before pg fails its queries for a broken connection. Replies that were still on
+ * their way would reach a query that is gone, and older pg and pg-copy-streams then throw from the
+ * socket's listeners, which ends the process.
+ */
+export function stopReading(client: Client, cause: Error): void {
+  const fields = internals(client);
+  const { connection } = fields;
+  // A cursor's close() waits, with once(), for a reply that can no longer come.
+  const closing = connection.rawListeners('readyForQuery').filter((raw) => 'listener' in raw);
+  for (const name of connection.eventNames()) {
+    if (name !== 'error' && name !== 'end') connection.removeAllListeners(name);
+  }
+  for (const listener of closing) setImmediate(() => Reflect.apply(listener, connection, []));
+  connection.on('newListener', (name) => {
+    if (name === 'readyForQuery') setImmediate(() => connection.emit(name, { status: 'E' }));
+  });
+  // COPY reads and writes the socket itself.
+  connection.stream.removeAllListeners('readable').removeAllListeners('drain').resume();
+
+  for (const query of [activeQuery(client), ...(fields._queryQueue ?? fields.queryQueue ?? [])]) {
+    // Whoever abandoned a stream may not be listening to it.
+    if (query instanceof EventEmitter) query.on('error', () => {});
+    const isCopy = typeof query?.text === 'string' && query instanceof Stream;
+    if (isCopy) (query as Stream as Readable).destroy(cause);
+  }
+}
+
+/**
+ * Turns a new client into a request to cancel the query of `target`. The request takes the place
+ * of the startup message, so it needs no login and no free session.
+ */
+export function makeCancelRequest(
+  messenger: Client,
+  target: Client,
+  address: ServerAddress | undefined,
+  onSent: () => void,
+): void {
+  const { processID, secretKey } = internals(target);
+  const { connection } = internals(messenger);
+  connection.startup = () => {
+    connection.cancel(processID, secretKey);
+    onSent();
+  };
+  if (!address) return;
+  // Below pg, so that TLS still checks the certificate against the host's name.
+  const socket = connection.stream as Socket;
+  const connect = socket.connect.bind(socket);
+  socket.connect = () => connect(address);
+}
+
+/** pg's protocol layer. Every statement passes through it, cursors and streams included. */
+export interface Wire extends EventEmitter {
+  stream: Duplex;
+  parsedStatements: Record<string, string | undefined>;
+  query(text: string): void;
+  parse(message: { text: string; name?: string }): void;
+  bind(message: { statement?: string; values?: unknown[] }): void;
+  execute(message: object): void;
+}
+
+export function wireOf(client: Client): Wire {
+  return client.connection as unknown as Wire;
+}
+
+/**
+ * Calls `listener` before each statement is written. `isSimple` marks the simple protocol, whose
+ * text may hold several statements, and which the listener may replace by returning another.
+ */
+export function beforeStatement(
+  wire: Wire,
+  listener: (text: string, isSimple: boolean) => string | void,
+): void {
+  const query = wire.query.bind(wire);
+  const parse = wire.parse.bind(wire);
+  const bind = wire.bind.bind(wire);
+
+  wire.query = (text) => query(listener(text, true) ?? text);
+  wire.parse = (message) => {
+    listener(message.text ?? '', false);
+    parse(message);
+  };
+  wire.bind = (message) => {
+    // A named statement is parsed only the first time.
+    const text = message?.statement && wire.parsedStatements[message.statement];
+    if (text) listener(text, false);
+    bind(message);
+  };
+}
+
+/** The part of `pg.Query` that a client calls. */
+declare class Query {
+  constructor(config: unknown, values: unknown, callback: unknown);
+  text: string;
+  requiresPreparation(): boolean;
+  submit(wire: Wire): Error | null;
+  handleCommandComplete(message: unknown, wire: Wire): void;
+  handleError(error: { position?: string }, wire: Wire): void;
+}
+
+/**
+ * Sends `BEGIN` and a statement as one unit: in one text, or with no Sync between them. So if the
+ * `BEGIN` fails, the server skips the statement, which could otherwise be committed on its own.
+ */
+function withBegin(Base: typeof Query) {
+  return class extends Base {
+    begin = '';
+    hasBegun = false;
+
+    override submit(wire: Wire): Error | null {
+      if (!this.requiresPreparation()) {
+        wire.query(`${this.begin};${this.text}`);
+        return null;
+      }
+      wire.stream.cork?.();
+      try {
+        wire.parse({ text: this.begin });
+        wire.bind({});
+        wire.execute({});
+        return super.submit(wire);
+      } finally {
+        wire.stream.uncork?.();
+      }
+    }
+
+    override handleCommandComplete(message: unknown, wire: Wire): void {
+      if (this.hasBegun) super.handleCommandComplete(message, wire);
+      this.hasBegun = true;
+    }
+
+    override handleError(error: { position?: string }, wire: Wire): void {
+      if (error.position && !this.requiresPreparation())
+        error.position = String(Number(error.position) - this.begin.length - 1);
+      super.handleError(error, wire);
+    }
+  };
+}
+
+const classes = new WeakMap<typeof Query, ReturnType<typeof withBegin>>();
+
+export function queryWithBegin(
+  client: Client,
+  begin: string,
+  ...args: ConstructorParameters<typeof Query>
+): object {
+  const Base = (client.constructor as unknown as { Query: typeof Query }).Query;
+  if (!classes.has(Base)) classes.set(Base, withBegin(Base));
+  const query = new (classes.get(Base)!)(...args);
+  query.begin = begin;
+  return query;
+}
+
+/** Gives a cursor or a query stream the type parsers to use, unless it has its own. */
+export function setDefaultTypes(stream: object, types: CustomTypesConfig): void {
+  type Reader = { _result?: { _types?: unknown } };
+  const { _result: result } = (stream as { cursor?: Reader }).cursor ?? (stream as Reader);
+  if (result) result._types ??= types;
+}

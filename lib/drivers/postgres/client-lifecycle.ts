@@ -1,0 +1,125 @@
+import type { Client, ClientConfig } from 'pg';
+import type {
+  CreateContext,
+  DestroyReason,
+} from '../../core/interfaces/pooled-object-factory.interface.js';
+import { abortable } from '../../core/utils/abortable.js';
+import { closed, closeInTime } from '../../sql/factory/close-in-time.js';
+import { scrubCredentials } from '../../sql/factory/connection-url.js';
+import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
+import { interruptedError } from '../../sql/factory/interrupted-error.js';
+import { addressOf, type ServerAddress } from '../../sql/factory/server-address.js';
+import { toClientConfig } from './client-config.js';
+import { ClientHealth } from './client-health.js';
+import {
+  internals,
+  makeCancelRequest,
+  stopReading,
+  transactionStatus,
+} from './client-internals.js';
+import { pgDriver } from './pg-driver.js';
+
+const CANCEL_AGAIN_MILLIS = 250;
+
+interface OpenClient {
+  config: ClientConfig;
+  address: ServerAddress | undefined;
+  health: ClientHealth;
+}
+
+const opened = new WeakMap<Client, OpenClient>();
+
+const newClient = (config: ClientConfig) => new (pgDriver.load().Client)(config);
+
+export function healthOf(client: Client): ClientHealth {
+  return opened.get(client)!.health;
+}
+
+export async function openClient(
+  given: ClientConfig,
+  context: CreateContext,
+  failover: FailoverWatch,
+): Promise<Client> {
+  const { signal, invalidate } = context;
+  pgDriver.load();
+  signal.throwIfAborted();
+
+  let client: Client | undefined;
+  try {
+    const config = toClientConfig(given, newClient);
+    client = newClient(config);
+    transactionStatus(client);
+    const health = new ClientHealth(client, context, failover);
+    // pg can emit several errors for one death, so the listener stays for good.
+    client.on('error', invalidate).on('end', invalidate);
+    await abortable(signal, client.connect(), () => {});
+
+    guardAgainstLateReplies(client);
+    // A stream of the app's own may be a tunnel, whose far end is not the server.
+    const address = config.stream ? undefined : addressOf(client.connection.stream);
+    opened.set(client, { config, address, health });
+    await abortable(signal, health.checkNew(), () => {});
+    return client;
+  } catch (error) {
+    client?.connection.stream.destroy();
+    throw scrubCredentials(error, given.connectionString, [given.password, client?.password]);
+  }
+}
+
+function guardAgainstLateReplies(client: Client): void {
+  const stop = (cause = new Error('Connection terminated')) => stopReading(client, cause);
+  client.connection.prependListener('error', stop).prependListener('end', stop);
+}
+
+/** Settles once the server has let go of the session, or the socket has been cut. */
+export function closeClient(client: Client, reason: DestroyReason): Promise<void> {
+  return closeInTime(client.connection.stream, (signal) =>
+    internals(client).readyForQuery ? client.end() : interrupt(client, reason, signal),
+  );
+}
+
+/** A server that is busy with a query does not notice a closed socket, and keeps its locks. */
+async function interrupt(
+  client: Client,
+  reason: DestroyReason,
+  signal: AbortSignal,
+): Promise<void> {
+  const { connection } = client;
+  const socket = connection.stream;
+  // Rejects the running query and those queued behind it, which must never be sent.
+  connection.emit('error', interruptedError(reason));
+
+  // PgBouncer forwards a cancel only while the client it belongs to is still connected.
+  await cancel(client, signal);
+  socket.end();
+
+  // A cancel is lost if it overtakes its query, and in pipeline mode it stops only one of several.
+  while (!(await closesSoon(client))) await cancel(client, signal);
+}
+
+async function closesSoon({ connection }: Client): Promise<boolean> {
+  let timer: NodeJS.Timeout | undefined;
+  await new Promise((resolve) => {
+    timer = setTimeout(resolve, CANCEL_AGAIN_MILLIS);
+    void closed(connection.stream).then(resolve);
+  });
+  clearTimeout(timer);
+  return connection.stream.destroyed;
+}
+
+/** Sending the request through a client gives it the same route and TLS settings. */
+async function cancel(client: Client, signal: AbortSignal): Promise<void> {
+  const { config, address } = opened.get(client)!;
+  const messenger = newClient(config).on('error', () => {});
+  let sent = false;
+  makeCancelRequest(messenger, client, address, () => (sent = true));
+
+  try {
+    await abortable(signal, messenger.connect(), () => {});
+  } catch (cause) {
+    // The server's only answer is to hang up, which the client takes for a failure.
+    if (!sent) throw new Error('Could not reach PostgreSQL to cancel a running query.', { cause });
+  } finally {
+    messenger.connection.stream.destroy();
+  }
+}

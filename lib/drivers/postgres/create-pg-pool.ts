@@ -1,0 +1,217 @@
+import type pg from 'pg';
+import { matching } from '../../core/config/value-types.js';
+import { watchChunks } from '../../core/handle/watch-chunks.js';
+import { noop } from '../../core/utils/promises.js';
+import { asClient } from '../../sql/drop-in/as-client.js';
+import type { Checkout } from '../../sql/drop-in/checkout.js';
+import {
+  type DropInOptions,
+  readDropInOptions,
+  type SqlPool,
+} from '../../sql/drop-in/drop-in-options.js';
+import { DropIn } from '../../sql/drop-in/drop-in.js';
+import { pgDriver } from './pg-driver.js';
+import {
+  type Callback,
+  inCallersContext,
+  isSubmittable,
+  PgStatement,
+  submitQuery,
+  textOf,
+  rejection,
+} from './pg-statement.js';
+import { postgresDialect } from './postgres.dialect.js';
+
+export interface PgPoolOptions extends DropInOptions {
+  /** Type parsers for this pool's statements alone, as `pg.Pool` takes them. */
+  types?: pg.CustomTypesConfig;
+}
+
+type ConnectCallback = (error: unknown, client?: pg.PoolClient, release?: () => void) => void;
+
+const typeParsers = matching(
+  'an object with a getTypeParser() method',
+  (value) => typeof (value as Partial<pg.CustomTypesConfig>).getTypeParser === 'function',
+);
+
+/** Gives a `pg.Pool`'s methods their work. */
+class PgDropIn {
+  private readonly dropIn: DropIn;
+
+  constructor(
+    private readonly face: pg.Pool,
+    pool: SqlPool,
+    private readonly options: PgPoolOptions,
+    private readonly onConnect?: (client: pg.Client) => unknown,
+  ) {
+    this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool');
+    const watch = () => this.dropIn.onNewConnection((client) => this.greet(client as pg.Client));
+    if (onConnect) watch();
+    face.on('newListener' as 'error', (event: unknown) => {
+      if (event === 'connect' || event === 'remove' || event === 'error') watch();
+    });
+  }
+
+  connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
+    const connected = new Promise<pg.PoolClient>((resolve, reject) => {
+      this.checkOut(undefined, reject, (checkout) => resolve(this.clientFor(checkout)));
+    });
+    if (!callback) return connected;
+    // Outside the promise, so that what the callback throws is an uncaught exception, as with pg.
+    connected.then(
+      (client) => process.nextTick(callback, undefined, client, client.release.bind(client)),
+      (error: unknown) => process.nextTick(callback, error, undefined, noop),
+    );
+    return undefined;
+  }
+
+  query(config: unknown, second?: unknown, third?: unknown): Promise<unknown> | undefined {
+    const values = typeof second === 'function' ? undefined : second;
+    const callback = [config, second, third].find((each) => typeof each === 'function');
+    if (callback) {
+      this.send(config, values, inCallersContext(callback as Callback));
+      return undefined;
+    }
+    return new Promise((resolve) => {
+      this.send(config, values, (error, result) => resolve(error ? rejection(error) : result));
+    });
+  }
+
+  end(callback?: (error?: Error) => void): Promise<void> | undefined {
+    const face = this.face as { ending: boolean; ended: boolean };
+    const ended = face.ending
+      ? Promise.reject(new Error('Called end on pool more than once'))
+      : this.dropIn.drain().then(() => void (face.ended = true));
+    face.ending = true;
+    if (!callback) return ended;
+    ended.then(() => callback(), callback);
+    return undefined;
+  }
+
+  private send(config: unknown, values: unknown, callback: Callback): void {
+    const refuse = (error: unknown) => process.nextTick(callback, error);
+    if (typeof config === 'function')
+      return refuse(
+        new Error('Passing a function as the first parameter to pool.query is not supported'),
+      );
+    if (config === null || config === undefined)
+      return refuse(new TypeError('Client was passed a null or undefined query'));
+    this.checkOut(textOf(config), refuse, (checkout) => {
+      const client = this.isWatched ? this.clientFor(checkout) : undefined;
+      const done: Callback = (error, result) => {
+        checkout.release();
+        if (client) this.face.emit('release', error ?? undefined, client);
+        callback(error ?? undefined, result);
+      };
+      const { types } = this.options;
+      if (isSubmittable(config)) submitQuery(checkout, config, done, undefined, types);
+      else checkout.submit(new PgStatement(config as string, values, done, types));
+    });
+  }
+
+  private checkOut(
+    text: string | undefined,
+    refuse: (error: unknown) => void,
+    use: (checkout: Checkout) => void,
+  ): void {
+    if (this.face.ending)
+      return refuse(new Error('Cannot use a pool after calling end on the pool'));
+    const served = (checkout: Checkout) => {
+      try {
+        use(checkout);
+      } catch (error) {
+        // An `acquire` listener threw.
+        checkout.release();
+        refuse(error);
+      }
+    };
+    this.dropIn.checkOut(text, served, refuse);
+  }
+
+  private get isWatched(): boolean {
+    return this.face.listenerCount('acquire') + this.face.listenerCount('release') > 0;
+  }
+
+  private clientFor(checkout: Checkout): pg.PoolClient {
+    const { holding } = checkout;
+    const { lease } = holding;
+    let wasReleased = false;
+    const own = {
+      query: (config: unknown, values: unknown, callback: unknown) => {
+        const result = submitQuery(checkout, config, values, callback, this.options.types);
+        if (lease.tracksUse) watchChunks(result, () => lease.touch());
+        return result;
+      },
+      release: (error?: unknown) => {
+        // Knex releases a stream's client twice, which its own pool allows.
+        if (wasReleased && '__knexUid' in own) return;
+        if (wasReleased)
+          throw new Error('Release called on client which has already been released to the pool.');
+        wasReleased = true;
+        checkout.release(!!error);
+        this.face.emit('release', error, client);
+      },
+    };
+    const client: pg.PoolClient = asClient(own, lease.object, (name) =>
+      Reflect.get(holding.handle, name),
+    );
+    this.face.emit('acquire', client);
+    return client;
+  }
+
+  private greet(client: pg.Client): Promise<unknown> | undefined {
+    const { face, dropIn } = this;
+    let wasIdle = false;
+    // Ahead of the factory's listener, which ends the lease.
+    client.prependOnceListener('error', () => {
+      wasIdle = !dropIn.pool.internals.leases().some((lease) => lease.object === client);
+    });
+    client.once('error', (error) => {
+      if (wasIdle && face.listenerCount('error') > 0) face.emit('error', error, client);
+    });
+    client.once('end', () => face.emit('remove', client));
+    const announce = () => void face.emit('connect', client);
+    return this.onConnect ? Promise.resolve(this.onConnect(client)).then(announce) : announce();
+  }
+}
+
+/** Makes a subclass of `pg.Pool`, as Prisma and Drizzle tell a pool by `instanceof`. */
+function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undefined) {
+  const options = readDropInOptions(maker, pool, given, [['types', typeParsers]]);
+  const stats = () => pool.internals.stats();
+
+  return class Pool extends pgDriver.load().Pool {
+    constructor(config?: pg.PoolConfig) {
+      const types = config?.types ?? options.types;
+      super(types && { types });
+      const { onConnect } = (config ?? {}) as { onConnect?: (client: pg.Client) => unknown };
+      const dropIn = new PgDropIn(this, pool, { ...options, types }, onConnect);
+      const method = (value: unknown) => ({ value, writable: true, configurable: true });
+      Object.defineProperties(this, {
+        connect: method(dropIn.connect.bind(dropIn)),
+        query: method(dropIn.query.bind(dropIn)),
+        end: method(dropIn.end.bind(dropIn)),
+        // Kysely would use it to connect by itself, with settings that this pool does not have.
+        Client: method(undefined),
+        totalCount: { get: () => stats().numActive + stats().numIdle },
+        idleCount: { get: () => stats().numIdle },
+        waitingCount: { get: () => stats().numWaiters },
+      });
+      const max = () => pool.internals.capsOf(undefined).total;
+      Object.defineProperty(this.options, 'max', { get: max, set: noop });
+    }
+  };
+}
+
+/**
+ * A `pg.Pool` for an ORM, whose clients are leases of `pool`. Inside a transaction on `pool`, its
+ * statements join that. Its `end()` leaves `pool` open.
+ */
+export function createPgPool(pool: SqlPool, options?: PgPoolOptions): pg.Pool {
+  return new (poolClassFor('createPgPool', pool, options))();
+}
+
+/** A stand-in for the `pg` module whose `Pool` is `createPgPool()`'s, for TypeORM's `driver`. */
+export function createPgDriver(pool: SqlPool, options?: PgPoolOptions): typeof pg {
+  return { ...pgDriver.load(), Pool: poolClassFor('createPgDriver', pool, options), native: null };
+}

@@ -1,6 +1,0 @@
-export type { ConfigByKey, SqlFactoryOptions } from '../sql/sql-factory-options.interface.js';
-export type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
-export { mysqlFactory } from './mysql.factory.js';
-export { transaction } from './transaction.js';
-export type { DropInOptions, SqlPool } from '../sql/drop-in-options.js';
-export { createMysqlDriver, createMysqlPool } from './create-mysql-pool.js';

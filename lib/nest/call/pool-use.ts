@@ -1,0 +1,93 @@
+import type { TransactionModes } from '../../sql/driver-connection.js';
+import { keyOption, LOAN_OPTIONS } from '../../context/option-types.js';
+import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
+import { callback, count, flag, type ValueType } from '../../core/config/value-types.js';
+import { describeValue } from '../../core/utils/text.js';
+import type {
+  PoolKeyContext,
+  Propagation,
+  TransactionOptions,
+  UsePooledOptions,
+} from '../use-pooled-options.interface.js';
+
+type PerCall<Value> = Value | ((call: PoolKeyContext) => Value | undefined);
+
+export function valueOf<Value extends string | number>(
+  option: PerCall<Value> | undefined,
+  given: PoolKeyContext,
+): Value | undefined {
+  return typeof option === 'function' ? option(given) : option;
+}
+
+export interface TransactionUse extends TransactionModes {
+  readonly propagation?: Propagation | undefined;
+  readonly retries?: number | undefined;
+}
+
+/** One pool that a call uses, with its options parsed. */
+export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
+  readonly name: string;
+  readonly key?: PerCall<string> | undefined;
+  readonly priority?: PerCall<number>;
+  readonly group?: PerCall<string>;
+  readonly isolated?: boolean;
+  readonly exclusive?: boolean;
+  readonly maxWaitMillis?: number;
+  readonly transaction?: TransactionUse;
+}
+
+/** All that is known about a call before it starts. */
+export interface CallPlan {
+  /** Names the holder, as in `OrdersService.find`. */
+  readonly label: string;
+  /** In name order, so that two calls cannot each hold what the other waits for. */
+  readonly uses: readonly PoolUse[];
+  /** Whether the method sends its own reply, when it runs as a route handler. */
+  readonly repliesItself?: boolean;
+}
+
+/** Takes the spellings of SQL, Prisma and Spring alike: `READ COMMITTED`, `ReadCommitted`, `REQUIRES_NEW`. */
+function oneOf(...words: string[]): ValueType {
+  const letters = (text: string) => text.toLowerCase().replace(/[^a-z]/g, '');
+  return {
+    allowed: `one of ${words.map((word) => `'${word}'`).join(', ')}`,
+    parse: (value) =>
+      words.find((word) => typeof value === 'string' && letters(word) === letters(value)),
+  };
+}
+
+const USE_OPTIONS = new Map<string, ValueType>([
+  ...LOAN_OPTIONS,
+  ['isolated', flag],
+  ['exclusive', flag],
+  ['invalidateOn', callback],
+]);
+
+const TRANSACTION_OPTIONS = new Map<string, ValueType>([
+  ...LOAN_OPTIONS,
+  ['isolation', oneOf('read uncommitted', 'read committed', 'repeatable read', 'serializable')],
+  ['readOnly', flag],
+  ['propagation', oneOf('required', 'nested', 'requiresNew')],
+  ['retries', count(0)],
+]);
+
+function read(types: Map<string, ValueType>, name: string, options: UsePooledOptions | undefined) {
+  return throwingFaults(String(name), (faults): PoolUse & TransactionUse => {
+    if (typeof name !== 'string') faults.push(`The name is ${describeValue(name)}, not a string`);
+    const key = keyOption(options);
+    return { ...readSettings(types, options, faults), name, ...(key !== undefined && { key }) };
+  });
+}
+
+export function readPoolUse(name: string, options: UsePooledOptions | undefined): PoolUse {
+  return read(USE_OPTIONS, name, options);
+}
+
+export function readTransactionUse(name: string, options: TransactionOptions | undefined): PoolUse {
+  const { isolation, readOnly, propagation, retries, ...use } = read(
+    TRANSACTION_OPTIONS,
+    name,
+    options,
+  );
+  return { ...use, transaction: { isolation, readOnly, propagation, retries } };
+}

@@ -1,0 +1,77 @@
+import type {
+  CreateContext,
+  KeyedCreateContext,
+  KeyedPooledObjectFactory,
+  PooledObjectFactory,
+  PooledObjectHooks,
+} from '../../core/interfaces/pooled-object-factory.interface.js';
+import { abortable } from '../../core/utils/abortable.js';
+import { toDriverConfig, type ConfigFormat } from './driver-config.js';
+import { FailoverWatch, type Renewals } from './failover-watch.js';
+import type { ConfigByKey } from './sql-factory-options.interface.js';
+
+interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
+  format: ConfigFormat;
+  connect(this: void, config: Config, context: CreateContext, failover: FailoverWatch): Promise<T>;
+}
+
+const DEFAULTS = Object.freeze({
+  // A connection that was in use a moment ago has just passed the best test there is.
+  testOnBorrow: true,
+  validateAfterInactivityMillis: 500,
+  // Lets the pool follow a DNS change, and bounds what a server session accumulates.
+  maxLifetimeMillis: 30 * 60_000,
+  createBackoffMillis: 1000,
+});
+
+/** The drivers' own pools take these among the connection's settings. */
+const POOL_SETTINGS = {
+  max: 'maxTotal',
+  connectionLimit: 'maxTotal',
+  min: 'minIdle',
+  maxIdle: 'maxIdle',
+  maxUses: 'maxUses',
+  queueLimit: 'maxWaiters',
+  idleTimeout: 'softMinEvictableIdleTimeMillis',
+  idleTimeoutMillis: 'softMinEvictableIdleTimeMillis',
+  maxLifetimeSeconds: 'maxLifetimeMillis',
+};
+
+/** A plain factory for fixed settings, or a keyed one for a function from key to settings. */
+export function sqlFactory<Config extends object, T extends object>(
+  source: Config | string | ConfigByKey<Config>,
+  { format, connect, ...hooks }: SqlDriver<Config, T>,
+): PooledObjectFactory<T> | KeyedPooledObjectFactory<T> {
+  const renewals: Renewals = new Map();
+  const unreported = new Map(Object.entries(POOL_SETTINGS));
+  const factory = { ...hooks, database: true, defaults: DEFAULTS };
+
+  function read(found: unknown, key?: string): Config {
+    const config = toDriverConfig(found, format, key);
+    for (const [name, equivalent] of unreported) {
+      if (!(name in config)) continue;
+      unreported.delete(name);
+      process.emitWarning(
+        `${format.factoryName} ignores "${name}", which is a setting of the driver's own pool. Set ${equivalent} in the pool's config.`,
+      );
+    }
+    return config as Config;
+  }
+
+  const open = (config: Config, context: CreateContext) =>
+    connect(config, context, new FailoverWatch(renewals, context));
+
+  if (typeof source !== 'function') {
+    const config = read(source);
+    return { ...factory, create: (context: CreateContext) => open(config, context) };
+  }
+  return {
+    ...factory,
+    keyed: true,
+    async create(context: KeyedCreateContext) {
+      const { key, signal } = context;
+      const found = await abortable(signal, Promise.resolve(source(key)), () => {});
+      return open(read(found, key), context);
+    },
+  };
+}
