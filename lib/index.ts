@@ -6,6 +6,7 @@ export type * from './module/interfaces/pool-module-options.interface.js';
 export * from './module/pool.service.js';
 export { getPoolToken, InjectPool, InjectPooled } from './module/pool.tokens.js';
 export * from './pool.module.js';
+export * from './nest/decorators/cancellable.decorator.js';
 export * from './nest/decorators/pooled.decorator.js';
 export * from './nest/decorators/transactional.decorator.js';
 export { UsePooled, type UsePooledDecorator } from './nest/decorators/use-pooled.decorator.js';

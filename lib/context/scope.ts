@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
+import type { Cancellation } from './cancellation.js';
 import type { Holding } from './holding.js';
 import type { RunningRequest } from './running-request.interface.js';
 import type { Transaction } from '../sql/transaction.js';
@@ -28,6 +29,7 @@ export interface Scope {
   readonly turns?: readonly Turn[] | undefined;
   readonly call?: RunningCall | undefined;
   readonly request?: RunningRequest | undefined;
+  readonly cancellation?: Cancellation | undefined;
 }
 
 export const NO_SCOPE: Scope = { holdings: [] };

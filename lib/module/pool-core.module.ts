@@ -49,17 +49,20 @@ export class PoolCoreModule extends ConfigurableModuleClass implements NestModul
   constructor(
     @Inject(APP_POOLS) private readonly pools: AppPools<PoolRegistry>,
     private readonly config: ApplicationConfig,
+    private readonly explorer: PoolExplorer,
   ) {
     super();
   }
 
   /**
    * Routes that use a drop-in pool have no decorator, and need the interceptor to be named as holders.
+   * So do routes that call a provider's `@Cancellable()` method, for it to hear that the client left.
    * This is the one hook between the making of the providers and the binding of the routes.
    */
   configure(): void {
     const registry = this.pools.locator;
-    if (registry.names().some((name) => hasDropIn(registry.get(name)))) {
+    const hasDropIns = registry.names().some((name) => hasDropIn(registry.get(name)));
+    if (hasDropIns || this.explorer.hasCancellableProvider()) {
       this.config.addGlobalInterceptor(new PooledInterceptor());
     }
   }

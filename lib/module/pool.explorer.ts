@@ -3,9 +3,9 @@ import { ModulesContainer } from '@nestjs/core';
 import { PoolConfigError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
 import { checkTransactional } from '../nest/call/sql-claim.js';
-import { attachToHandlers, usesPools } from '../nest/decorators/attach.js';
+import { attachToHandlers, methodsOf, usesPools } from '../nest/decorators/attach.js';
 import { checkClass } from '../nest/decorators/check-class.js';
-import { classUsesOf } from '../nest/decorators/pooled-method.js';
+import { classDecoratorOf, isHandler, PooledMethod } from '../nest/decorators/pooled-method.js';
 import { APP_POOLS, type AppPools, type PoolUser } from '../nest/pool-locator.js';
 import { PooledInterceptor } from '../nest/request/pooled.interceptor.js';
 import type { PoolRegistry } from './pool.registry.js';
@@ -20,7 +20,7 @@ export class PoolExplorer {
     // A base class's decorator has not seen the handlers of its subclasses. Nest has already made its
     // interceptors by now, but has not yet read the routes.
     for (const { type } of this.users()) {
-      if (classUsesOf(type).length > 0) attachToHandlers(type, new PooledInterceptor());
+      if (classDecoratorOf(type)) attachToHandlers(type, new PooledInterceptor());
     }
   }
 
@@ -29,6 +29,16 @@ export class PoolExplorer {
     for (const { instance } of this.users()) {
       if (instance && !instance[APP_POOLS]) Reflect.set(instance, APP_POOLS, this.pools);
     }
+  }
+
+  /** Whether a method is cancellable that is no handler, and so relies on its caller's interceptor. */
+  hasCancellableProvider(): boolean {
+    return this.users().some(({ type }) =>
+      methodsOf(type).some(
+        ({ owner, name }) =>
+          PooledMethod.find(owner, name)?.triggers && !isHandler(Reflect.get(owner, name)),
+      ),
+    );
   }
 
   checkDecorators(): void {

@@ -1,6 +1,7 @@
 import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
 import { transactionIn } from '../sql/joining.js';
+import { signalOf } from '../context/cancellation-signal.js';
 import { holderIn, innermostHolding } from '../context/scope.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
@@ -9,13 +10,18 @@ import {
   PoolConfigError,
 } from '../core/index.js';
 import { describeError, describePool, describeValue } from '../core/utils/text.js';
+import { BLOCK_TRIGGERS, readTriggers, withTimeLimits } from '../nest/call/cancel-triggers.js';
 import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/pool-use.js';
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import { PoolLogger } from '../nest/pool-logger.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
 import { currentScope, locatorIn, noScopeError } from '../nest/scope.js';
-import type { TransactionOptions, UsePooledOptions } from '../nest/use-pooled-options.interface.js';
+import type {
+  CancellableOptions,
+  TransactionOptions,
+  UsePooledOptions,
+} from '../nest/use-pooled-options.interface.js';
 import type { PoolRegistry } from './pool.registry.js';
 
 export interface RunOptions extends UsePooledOptions {
@@ -26,6 +32,11 @@ export interface RunOptions extends UsePooledOptions {
 export interface RunTransactionOptions extends TransactionOptions {
   /** Names the block in errors and leak reports. */
   holder?: string;
+}
+
+export interface RunCancellableOptions extends CancellableOptions {
+  /** Cancels the block when it aborts. */
+  signal?: AbortSignal | undefined;
 }
 
 /* oxlint-disable typescript/no-explicit-any -- TypeScript infers no type argument once one is given */
@@ -77,6 +88,23 @@ export class PoolService {
   }
 
   /**
+   * Runs `work` as a `@Cancellable()` method is run. It settles as `work` does, which hears of a
+   * cancellation from its statements and from `signal()`.
+   */
+  async cancellable<Result>(
+    work: () => Result | PromiseLike<Result>,
+    options?: RunCancellableOptions,
+  ): Promise<Result> {
+    if (typeof work !== 'function') {
+      const fault = `cancellable() needs a function, not ${describeValue(work)}`;
+      throw new PoolConfigError(undefined, [fault]);
+    }
+    const triggers = readTriggers(BLOCK_TRIGGERS, options);
+    const plan = { label: 'PoolService.cancellable', uses: [], triggers };
+    return this.start(plan, () => work()) as Promise<Result>;
+  }
+
+  /**
    * Calls `fn` after the running transaction's outermost commit, outside it, and never if it rolls
    * back. With no transaction, calls it at once. Nothing waits for `fn`, and its errors are logged.
    */
@@ -115,10 +143,18 @@ export class PoolService {
     return this.registry.names();
   }
 
-  /** Aborts if the running call's lease is revoked, or if nobody awaits its request any more. */
+  /**
+   * Aborts if the running call is cancelled, its lease is revoked, or nobody awaits its request any
+   * more. A cancellable call need hold no lease.
+   */
   signal(name: PoolName = DEFAULT_POOL_NAME): AbortSignal {
     const scope = currentScope();
-    const holding = innermostHolding(scope, locatorIn(scope, this.registry).get(name));
+    const cancellation = scope.cancellation?.current;
+    if (cancellation && name === DEFAULT_POOL_NAME && !this.registry.has(name))
+      return signalOf(cancellation, undefined, undefined);
+    const pool = locatorIn(scope, this.registry).get(name);
+    const holding = innermostHolding(scope, pool);
+    if (cancellation) return signalOf(cancellation, pool, holding?.signal);
     if (!holding) throw noScopeError(name, 'PoolService.signal() was called');
     return holding.signal;
   }
@@ -131,21 +167,17 @@ export class PoolService {
   ): Promise<unknown> {
     try {
       const plan = this.planFor(method, name, options);
-      const scope = currentScope();
-      const invoke = (call: PooledCall) => work(call.handleOf(0)!);
-      const locator = locatorIn(scope, this.registry);
-      const { outcome } = PooledCall.start({
-        plan,
-        locator,
-        scope,
-        isHandler: false,
-        args: [],
-        invoke,
-      });
-      return Promise.resolve(outcome);
+      return this.start(plan, (call) => work(call.handleOf(0)!));
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  private start(plan: CallPlan, invoke: (call: PooledCall) => unknown): Promise<unknown> {
+    const scope = currentScope();
+    const locator = locatorIn(scope, this.registry);
+    const work = { plan, locator, scope, isHandler: false, args: [], invoke };
+    return Promise.resolve(PooledCall.start(work).outcome);
   }
 
   private planFor(method: 'run' | 'transaction', name: string, options?: RunOptions): CallPlan {
@@ -159,7 +191,7 @@ export class PoolService {
     if (use.key && !this.registry.get(name).internals.isKeyed) {
       throw new PoolConfigError(name, [`${method}() gives a key, but the pool is not keyed`]);
     }
-    return { label, uses: [use] };
+    return { label, uses: [use], triggers: withTimeLimits(undefined, [use]) };
   }
 }
 

@@ -49,4 +49,14 @@ export interface TransactionOptions extends PooledCallOptions {
   propagation?: Propagation | undefined;
   /** How many times to run an outermost call again after a serialization failure or a deadlock. */
   retries?: Count | undefined;
+  /**
+   * Rolls back and rejects with `CALL_CANCELLED` this long after the call began, whatever the method
+   * is waiting for. Retries share the limit. Default: none.
+   */
+  timeoutMillis?: Duration | undefined;
+}
+
+export interface CancellableOptions {
+  /** Cancels the call once it has run for this long. Default: no limit. */
+  timeoutMillis?: Duration | undefined;
 }

@@ -6,7 +6,7 @@ import { conventionalGauges, ownGauges } from './gauges.js';
 import { loadApi } from './load-api.js';
 import { DATABASE_NAMING, type Naming, OWN_NAMING } from './naming.js';
 import { PoolGauges } from './pool-gauges.js';
-import { countFailures, countRejections, recordTimes } from './record-events.js';
+import { countCancels, countFailures, countRejections, recordTimes } from './record-events.js';
 import { traceWaits } from './trace-waits.js';
 
 const SCOPE = 'nestjs-pool';
@@ -39,6 +39,7 @@ export async function instrumentPool<T extends object>(
   recordTimes(pool, meter, naming);
   countFailures(pool, meter, naming);
   countRejections(pool, meter);
+  countCancels(pool, meter);
 }
 
 function gaugesFor(meter: Meter, kind: Naming | 'own'): PoolGauges {

@@ -1,4 +1,5 @@
 import type { Meter } from '@opentelemetry/api';
+import { CANCEL_CAUSES } from '../core/errors/cancelled-error.js';
 import type { PoolErrorCode } from '../core/index.js';
 import type { AnyPool } from '../nest/pool-locator.js';
 import { type Naming, OWN_NAMING } from './naming.js';
@@ -68,4 +69,19 @@ export function countRejections(pool: AnyPool, meter: Meter): void {
   const soFar = pool.internals.stats().rejectedCountByCode;
   for (const code of REJECTION_CODES) add(soFar[code] ?? 0, code);
   pool.on('reject', ({ error }) => add(1, error.code));
+}
+
+export function countCancels(pool: AnyPool, meter: Meter): void {
+  const instrument = meter.createCounter('nestjs_pool.call.cancellations', {
+    description: 'Cancelled calls that had work on the pool stopped or refused.',
+    unit: '{call}',
+  });
+  const add = (count: number, cause: string) =>
+    instrument.add(count, {
+      [OWN_NAMING.poolAttribute]: pool.name,
+      'nestjs_pool.cancel.cause': cause,
+    });
+
+  if (pool.internals.factory.dialect) for (const cause of Object.keys(CANCEL_CAUSES)) add(0, cause);
+  pool.on('cancel', ({ cause }) => add(1, cause));
 }

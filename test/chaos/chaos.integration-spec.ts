@@ -48,6 +48,7 @@ function faultsSuite(build: Build, databaseUrl: string, redisUrl: string) {
       outcomes: traffic.totals(),
       wholeStreams: chaos.wholeStreams,
       commandsWatched: verdict.commandsSeen,
+      cancels: verdict.cancels,
       backendsKilled: backends.killed,
       outages,
       heapMegabytes: heapBytes.map((bytes) => Number((bytes / 1e6).toFixed(1))),
@@ -79,6 +80,7 @@ function faultsSuite(build: Build, databaseUrl: string, redisUrl: string) {
     expect(ordinary[200]! + ordinary[201]!).toBeGreaterThan(sum(Object.values(ordinary)) / 2);
     expect(ordinary.left).toBeGreaterThan(0);
     expect(backends.killed).toBeGreaterThan(0);
+    expect(chaos.verdict.cancels.timeout).toBeGreaterThan(0);
     expect(chaos.verdict.pools.db.abandonedCount).toBeGreaterThan(0);
     expect(chaos.verdict.pools.redis.abandonedCount).toBeGreaterThan(0);
   });

@@ -33,8 +33,11 @@ const MIX: Record<string, [number, () => [string, string, object?]]> = {
   'cpu/hang': [2, () => ['GET', '/passwords/hang']],
 };
 const FAULTS = {
-  'db/throw': 200,
-  'db/leave-open': 200,
+  'db/throw': 120,
+  'db/leave-open': 120,
+  'db/cancel-race': 80,
+  'db/cancel-locked': 40,
+  'db/time-out': 40,
   'db/outlive-timeout': 100,
   'db/unawaited': 100,
   'db/use-late': 120,

@@ -38,6 +38,15 @@ describeWithServer('DATABASE_URL', "the sample's orders", (url) => {
     expect(await balances(1, 2)).toEqual([10_300, 9700]);
   });
 
+  it('stops the slow report at its time limit, and counts that', async () => {
+    const { status, body } = await sample.get('/reports/slow');
+
+    expect([status, body.code]).toEqual([503, 'CALL_CANCELLED']);
+    expect((await sample.get('/metrics')).body).toMatch(
+      /^nestjs_pool_call_cancellations_total\{[^}]*"db"[^}]*"timeout"[^}]*\} 1$/m,
+    );
+  });
+
   it('runs opposite transfers at once, on fewer connections than callers', async () => {
     const answers = await times(40, (n) =>
       sample.post(

@@ -26,7 +26,8 @@ export class ThrowawayPostgres {
     await server.run(await program('initdb'), '-D data -U postgres -A trust -E UTF8 -N'.split(' '));
     await writeFile(
       server.path('data/pg_hba.conf'),
-      'host all,replication postgres 127.0.0.1/32 trust\n' +
+      'local all postgres trust\n' +
+        'host all,replication postgres 127.0.0.1/32 trust\n' +
         `${tls ? 'hostssl' : 'host'} all all 127.0.0.1/32 scram-sha-256\n`,
     );
     if (tls) postgres.ca = await server.makeCertificate();
@@ -46,6 +47,10 @@ export class ThrowawayPostgres {
 
   get url() {
     return `postgres://postgres@127.0.0.1:${this.server.port}/postgres`;
+  }
+
+  get socketDirectory() {
+    return this.server.directory;
   }
 
   /** Runs one statement on a connection of its own, and gives its rows. */
@@ -84,7 +89,7 @@ export class ThrowawayPostgres {
     const settings = [
       `port=${server.port}`,
       'listen_addresses=127.0.0.1',
-      'unix_socket_directories=',
+      `unix_socket_directories=${this.socketDirectory}`,
       'fsync=off',
       'shared_buffers=16MB',
       ...(ca ? ['ssl=on', 'ssl_cert_file=../cert.pem', 'ssl_key_file=../key.pem'] : []),

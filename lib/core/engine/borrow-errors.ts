@@ -38,18 +38,23 @@ export class BorrowErrors<T extends object> {
   refusal(code: Refusal, partition: Partition<T>, terms: BorrowTerms, startedAt: number) {
     const { name } = this.pool;
     const obstacle = this.obstacle(partition, terms);
-    const holders = this.longestHolders(partition);
+    // Refusals come by the thousand under overload, and masking a statement takes time.
+    const holders = this.longestHolders(partition, code === 'POOL_TIMEOUT');
     const cause = partition.lastFailure?.error;
-    const options = { cause, holder: terms.holder };
-    const compose = (what: string, why: string | undefined) =>
-      `${describePool(name, partition.key)} ${what}${why ? `: ${why}` : ''} ` +
-      `${this.counts(partition)}.${listHolders(holders)}` +
-      (cause === undefined ? '' : ` Last factory error: ${describeError(cause)}.`);
-    if (code !== 'POOL_TIMEOUT')
-      return new PoolError(code, name, compose(REFUSALS[code], obstacle), options);
     const reason = obstacle ? 'exhausted' : this.timeoutReason(partition);
-    const message = compose(`timed out ${after(startedAt)}`, obstacle ?? TIMEOUT_REASONS[reason]);
-    return new PoolTimeoutError(name, message, reason, holders, options);
+    const [what, why] =
+      code === 'POOL_TIMEOUT'
+        ? [`timed out ${after(startedAt)}`, obstacle ?? TIMEOUT_REASONS[reason]]
+        : [REFUSALS[code], obstacle];
+    const compose = (withSql: boolean) =>
+      `${describePool(name, partition.key)} ${what}${why ? `: ${why}` : ''} ` +
+      `${this.counts(partition)}.${listHolders(holders, withSql)}` +
+      (cause === undefined ? '' : ` Last factory error: ${describeError(cause)}.`);
+    const message = compose(false);
+    const options = { cause, holder: terms.holder };
+    if (code !== 'POOL_TIMEOUT') return new PoolError(code, name, message, options);
+    const logText = compose(true);
+    return new PoolTimeoutError(name, message, reason, holders, { ...options, logText });
   }
 
   createFailed(partition: Partition<T>, cause: unknown, startedAt: number, holder?: string) {
@@ -94,13 +99,13 @@ export class BorrowErrors<T extends object> {
   }
 
   /** A key below its own cap is held up by the holders of every key. */
-  private longestHolders(partition: Partition<T>) {
+  private longestHolders(partition: Partition<T>, withSql: boolean) {
     const now = performance.now();
     const isOwnCap = partition.size >= partition.maxTotal;
     const limit = Math.min(NAMED_IN_ERRORS, isOwnCap ? partition.counters.numActive : Infinity);
     return this.slots.lent
       .toArray(limit, (slot) => !isOwnCap || slot.partition === partition)
-      .map(({ lease }) => lease!.describe(now));
+      .map(({ lease }) => lease!.describe(now, withSql));
   }
 }
 

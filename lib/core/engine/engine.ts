@@ -4,6 +4,7 @@ import { limitsOf } from '../config/resolve-config.js';
 import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
 import type { PoolBudget } from '../interfaces/pool-budget.interface.js';
+import type { PoolEvents } from '../interfaces/pool-events.interface.js';
 import type { InternalLease, PoolInternals } from '../interfaces/pool-internals.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
 import { busiestOf, statsOf } from '../stats/reports.js';
@@ -97,6 +98,10 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
 
   revokeAtShutdown(lease: InternalLease<T>): void {
     void this.maintenance.leaks.revoke(lease as PoolLease<T>, 'closed');
+  }
+
+  reportCancel({ holder, cause }: PoolEvents['cancel']): void {
+    this.events.emit('cancel', { holder, cause });
   }
 
   async evict(): Promise<void> {

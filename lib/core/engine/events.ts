@@ -18,6 +18,7 @@ export class PoolEmitter {
     suspect: undefined,
     abandoned: undefined,
     revoked: undefined,
+    cancel: undefined,
     reconfigure: undefined,
     pause: undefined,
     resume: undefined,

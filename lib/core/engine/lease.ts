@@ -161,7 +161,8 @@ export class PoolLease<T extends object> implements InternalLease<T> {
     return this.release();
   }
 
-  describe(now: number): LeaseHolder {
+  describe(now: number, withSql = true): LeaseHolder {
+    const sql = withSql && this.#owner.factory.activityOf?.(this.object, this.borrowedAt, now);
     const { group, borrowSite, lastUseSite } = this;
     const [borrowStack, lastUseStack] = [borrowSite?.stack, lastUseSite?.stack];
     return {
@@ -173,6 +174,7 @@ export class PoolLease<T extends object> implements InternalLease<T> {
       unusedMillis: now - this.lastUsedAt,
       ...(borrowStack && { borrowStack }),
       ...(lastUseStack && { lastUseStack }),
+      ...(sql && { sql }),
     };
   }
 

@@ -14,7 +14,7 @@ export class PoolTimeoutError extends PoolError {
     readonly reason: PoolTimeoutReason,
     /** The longest holders, longest first. */
     readonly holders: readonly LeaseHolder[],
-    options?: { cause?: unknown; holder?: string },
+    options?: { cause?: unknown; holder?: string; logText?: string },
   ) {
     super('POOL_TIMEOUT', pool, message, options);
   }

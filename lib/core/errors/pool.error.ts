@@ -8,6 +8,7 @@ export type PoolErrorCode =
   | 'POOL_CONFIG_INVALID'
   | 'POOL_NOT_FOUND'
   | 'POOL_KEY_REQUIRED'
+  | 'CALL_CANCELLED'
   | 'LEASE_ENDED'
   | 'NO_POOL_SCOPE'
   | 'SESSION_MISMATCH'
@@ -19,20 +20,24 @@ export class PoolError extends Error {
   override readonly name: string = 'PoolError';
   /** The borrower that was refused, or whose lease has ended, if it has a name. */
   declare readonly holder?: string;
+  /** @internal The message with the statements concerned. Only for the log: apps send messages to clients. */
+  declare readonly logText?: string;
 
   constructor(
     readonly code: PoolErrorCode,
     /** The name of the pool concerned, if there is one. */
     readonly pool: string | undefined,
     message: string,
-    options?: { cause?: unknown; holder?: string },
+    options?: { cause?: unknown; holder?: string; logText?: string },
   ) {
     super(message, options?.cause === undefined ? undefined : { cause: options.cause });
     if (options?.holder !== undefined) this.holder = options.holder;
+    if (options?.logText) Object.defineProperty(this, 'logText', { value: options.logText });
   }
 
   /** @internal Prisma replaces a driver's error with its own, and keeps only the code, the message and this. */
   get meta() {
-    return { pool: this.pool, holder: this.holder };
+    const meta = { pool: this.pool, holder: this.holder };
+    return Object.defineProperty(meta, 'logText', { value: this.logText });
   }
 }

@@ -5,6 +5,12 @@ import type { DestroyReason } from './pooled-object-factory.interface.js';
 
 export type FactoryHook = 'create' | 'destroy' | 'validate' | 'activate' | 'passivate';
 
+/**
+ * What cancelled a call: its client left, an interceptor answered without it, its `timeoutMillis`
+ * passed, its signal aborted, or someone stopped its statement from the admin page.
+ */
+export type CancelCause = 'client' | 'interceptor' | 'timeout' | 'signal' | 'operator';
+
 /** What each event hands its listeners. `key` is `undefined` in a plain pool. */
 export interface PoolEvents {
   create: { key: string | undefined; createMillis: number };
@@ -30,6 +36,8 @@ export interface PoolEvents {
   abandoned: LeaseHolder;
   /** A lease was still open when the time to close ran out, or was taken by `revoke()` or a budget. */
   revoked: LeaseHolder;
+  /** A cancelled call had work on this pool stopped or refused. Emitted once for each call. */
+  cancel: { holder: string | undefined; cause: CancelCause };
   /** `changed` names the settings in force that are now different, derived ones included. */
   reconfigure: { changed: string[] };
   pause: Record<string, never>;

@@ -2,6 +2,7 @@ import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config
 import type { PoolErrorCode } from '../errors/pool.error.js';
 import type { LeaseHandle } from '../handle/lease-handle.js';
 import type { BorrowOptions, Lease } from './lease.interface.js';
+import type { PoolEvents } from './pool-events.interface.js';
 import type { LeaseHolder, PoolStats } from './pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './pooled-object-factory.interface.js';
 
@@ -21,7 +22,7 @@ export interface InternalLease<T extends object> extends Lease<T> {
   readonly handle: LeaseHandle<T>;
   /** Throws `LEASE_ENDED` once the lease has ended. */
   assertOpen(): void;
-  describe(now: number): LeaseHolder;
+  describe(now: number, withSql?: boolean): LeaseHolder;
   /** Counts as use, and with `logAbandoned` records where. */
   recordUse(): void;
   /** Asks the factory's `retireOn` about an error that the object gave this holder. */
@@ -54,6 +55,7 @@ export interface PoolInternals<T extends object> {
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
   revokeAtShutdown(lease: InternalLease<T>): void;
+  reportCancel(event: PoolEvents['cancel']): void;
   /** The most objects that the whole pool, that one key and any group may have. `Infinity` for no limit. */
   capsOf(key: string | undefined): { total: number; key: number; group: number };
   /** The whole pool's figures, or one key's. */

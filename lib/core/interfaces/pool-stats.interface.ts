@@ -68,4 +68,17 @@ export interface LeaseHolder {
   borrowStack?: string;
   /** Captured with `logAbandoned` and `useUsageTracking`. */
   lastUseStack?: string;
+  /** In a pool of SQL connections. */
+  sql?: SqlActivity | undefined;
+}
+
+/** What a lent SQL connection is doing. */
+export interface SqlActivity {
+  state: 'running' | 'idleInTransaction' | 'idle';
+  /** The holder's running or last statement, in at most 300 characters, with `?` for each literal. */
+  statement: string | undefined;
+  /** How long it has been in that state. */
+  forMillis: number;
+  /** The session's id on the server: PostgreSQL's `pid`, or MySQL's connection id. */
+  serverId: number | undefined;
 }

@@ -28,6 +28,10 @@ export async function identifySession(
   return peer ? { threadId, peer } : undefined;
 }
 
+export async function isSameSession(asker: Connection, { threadId, peer }: SessionIdentity) {
+  return (await findPeer(asker, `ID = ${threadId}`)) === peer;
+}
+
 /** Ends a session from a second one, as MySQL requires, and waits until its locks are free. */
 export function killSession(
   { threadId, peer }: SessionIdentity,
@@ -35,7 +39,7 @@ export function killSession(
   signal: AbortSignal,
 ): Promise<void> {
   return withNewConnection(config, signal, async (killer) => {
-    const isAlive = async () => (await findPeer(killer, `ID = ${threadId}`)) === peer;
+    const isAlive = () => isSameSession(killer, { threadId, peer });
 
     if (await isAlive()) {
       await killer.query(`KILL CONNECTION ${threadId}`).catch((error: { code?: string }) => {

@@ -9,6 +9,7 @@ import type {
   TransactionOptions,
   UsePooledOptions,
 } from '../use-pooled-options.interface.js';
+import { type CancelTriggers, timeLimit } from './cancel-triggers.js';
 
 type PerCall<Value> = Value | ((call: PoolKeyContext) => Value | undefined);
 
@@ -34,6 +35,7 @@ export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
   readonly exclusive?: boolean;
   readonly maxWaitMillis?: number;
   readonly transaction?: TransactionUse;
+  readonly timeoutMillis?: number;
 }
 
 /** All that is known about a call before it starts. */
@@ -42,6 +44,7 @@ export interface CallPlan {
   readonly label: string;
   /** In name order, so that two calls cannot each hold what the other waits for. */
   readonly uses: readonly PoolUse[];
+  readonly triggers?: CancelTriggers | undefined;
   /** Whether the method sends its own reply, when it runs as a route handler. */
   readonly repliesItself?: boolean;
 }
@@ -69,6 +72,7 @@ const TRANSACTION_OPTIONS = new Map<string, ValueType>([
   ['readOnly', flag],
   ['propagation', oneOf('required', 'nested', 'requiresNew')],
   ['retries', count(0)],
+  ['timeoutMillis', timeLimit],
 ]);
 
 function read(types: Map<string, ValueType>, name: string, options: UsePooledOptions | undefined) {

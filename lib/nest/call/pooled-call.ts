@@ -1,3 +1,4 @@
+import { Cancellation } from '../../context/cancellation.js';
 import { borrow, type Holding, joinable, type LoanRequest, nest } from '../../context/holding.js';
 import { innermostHolding, type RunningCall } from '../../context/scope.js';
 import { shareIfSql } from '../../sql/sql-handle.js';
@@ -9,6 +10,7 @@ import type { RequestScope } from '../request/request-scope.js';
 import { followResult } from '../results/follow-result.js';
 import type { HeldCall } from '../results/hold-for-result.js';
 import { currentScope, NO_SCOPE, type Scope, scopes } from '../scope.js';
+import { armTriggers } from './cancel-triggers.js';
 import { type CallPlan, type PoolUse, valueOf } from './pool-use.js';
 import { SqlClaim } from './sql-claim.js';
 
@@ -50,7 +52,10 @@ export class PooledCall implements RunningCall, HeldCall {
   private claims: readonly Claim[] = [];
   private state: 'running' | 'streaming' | 'ended' = 'running';
   /** Set once nobody wants the result. */
-  private cancellation: { reason: unknown } | undefined = undefined;
+  private unwanted: { reason: unknown } | undefined = undefined;
+  /** Its own if it is cancellable, and otherwise its caller's. */
+  private readonly cancellation: Cancellation | undefined;
+  private readonly disarm: ((wasLeft?: boolean) => void) | undefined = undefined;
   private failure: Error | undefined = undefined;
   /** Stops what the call is waiting for: a borrow, or the end of its stream. */
   private stop: ((error?: unknown) => void) | undefined = undefined;
@@ -60,12 +65,16 @@ export class PooledCall implements RunningCall, HeldCall {
 
   private constructor({ plan, isHandler }: Work, outer: Scope) {
     const isBackground = !isHandler && plan.uses.some((use) => use.isolated);
-    const { request, root } = isBackground ? NO_SCOPE : outer;
+    const { request, root, cancellation } = isBackground ? NO_SCOPE : outer;
     const route = request?.route;
     this.request = request;
     this.root = root && !root.hasEnded ? root : this;
     this.isHandler = isHandler;
     this.holder = route === undefined ? plan.label : isHandler ? route : `${plan.label} (${route})`;
+    this.cancellation = plan.triggers ? new Cancellation(cancellation) : cancellation;
+    if (!plan.triggers) return;
+    const owesAnswer = () => isHandler && !plan.repliesItself && this.isRunning;
+    this.disarm = armTriggers(this.cancellation!, plan.triggers, this, owesAnswer);
   }
 
   /** Never throws. `outcome` is a promise, unless neither the pools nor the work had to wait. */
@@ -179,12 +188,14 @@ export class PooledCall implements RunningCall, HeldCall {
   // Doing the work
 
   private scopeIn(outer: Scope, { locator }: Work, turns: Scope['turns']): Scope {
-    const { claims, request, root } = this;
+    const { claims, request, root, cancellation } = this;
+    // A call that is only cancellable changes nothing else for its callees.
+    const call = claims.length > 0 ? this : outer.call;
     let { transactions } = outer;
     for (const { sql } of claims) if (sql) transactions = sql.nest(transactions);
     const own = claims.map(({ holding }) => holding!);
     const holdings = nest(outer.holdings, own);
-    return { holdings, transactions, turns, call: this, request, root, locator };
+    return { holdings, transactions, turns, call, request, root, locator, cancellation };
   }
 
   private perform(work: Work): unknown {
@@ -252,6 +263,7 @@ export class PooledCall implements RunningCall, HeldCall {
     if (this.hasEnded) return DONE;
     this.state = 'ended';
     this.stop = undefined;
+    this.disarm?.();
     this.endListeners?.splice(0).forEach((listener) => listener());
     this.root.callees?.delete(this);
     if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
@@ -299,8 +311,12 @@ export class PooledCall implements RunningCall, HeldCall {
   // Being stopped from outside
 
   cancel(reason: unknown): void {
-    this.cancellation ??= { reason };
+    this.unwanted ??= { reason };
     this.stop?.(this.isRunning ? reason : undefined);
+  }
+
+  unsubscribed(): void {
+    this.disarm?.(true);
   }
 
   interrupt(reason: unknown): void {
@@ -314,14 +330,14 @@ export class PooledCall implements RunningCall, HeldCall {
   }
 
   private assertWanted(): void {
-    if (this.cancellation) throw this.cancellation.reason;
+    if (this.unwanted) throw this.unwanted.reason;
     if (this.isHandler) this.request!.assertAwaited();
   }
 
   /** Has `stop` called if the call is cancelled. Only a handler is cancelled with its request. */
   private onCancel(stop: (error?: unknown) => void): void {
     this.stop = stop;
-    if (this.cancellation) this.cancel(this.cancellation.reason);
+    if (this.unwanted) this.cancel(this.unwanted.reason);
     else if (this.isHandler) this.request!.whenOver((reason) => this.cancel(reason));
   }
 

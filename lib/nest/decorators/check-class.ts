@@ -2,18 +2,16 @@ import type { Type } from '@nestjs/common';
 import { quote } from '../../core/utils/text.js';
 import type { PoolUse } from '../call/pool-use.js';
 import { methodsOf } from './attach.js';
-import { classUsesOf, decoratorName, isHandler, PooledMethod } from './pooled-method.js';
+import { classDecoratorOf, isHandler, PooledMethod } from './pooled-method.js';
 
 /** Lists what is wrong with a class's decorators. `checkUse` knows which pools there are. */
 export function checkClass(type: Type, checkUse: (use: PoolUse, user: string) => void): string[] {
   const faults: string[] = [];
   const methods = methodsOf(type);
   const hasHandler = methods.some(({ name, owner }) => isHandler(Reflect.get(owner, name)));
-  const [shared] = classUsesOf(type);
+  const shared = classDecoratorOf(type);
   if (shared && !hasHandler) {
-    faults.push(
-      `${decoratorName(shared)} is on ${type.name}, which has no handlers. Put it on the methods`,
-    );
+    faults.push(`${shared} is on ${type.name}, which has no handlers. Put it on the methods`);
   }
   for (const { name, owner } of methods) {
     const plan = PooledMethod.find(owner, name)?.planFor(type);

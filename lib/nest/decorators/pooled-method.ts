@@ -5,12 +5,15 @@ import {
   ROUTE_ARGS_METADATA,
 } from '@nestjs/common/constants.js';
 import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
+import { type CancelTriggers, withTimeLimits } from '../call/cancel-triggers.js';
 import type { CallPlan, PoolUse } from '../call/pool-use.js';
 
 /** On a prototype, for one method: its `PooledMethod`. A wrapper carries it too. */
 export const POOLED_METHOD = 'nestjs-pool:method';
 /** On a class: the `PoolUse`s that its handlers share. */
 export const CLASS_USES = 'nestjs-pool:class-uses';
+/** On a class: the `CancelTriggers` of its handlers. */
+export const CLASS_TRIGGERS = 'nestjs-pool:class-triggers';
 
 const FIELD_RESOLVER_MARK = 'graphql:resolve_property';
 /** What marks a handler in Nest's packages. All but the first are optional, so cannot be imported. */
@@ -37,6 +40,16 @@ export function isHandler(method: unknown): boolean {
 
 export function classUsesOf(type: object): PoolUse[] {
   return (Reflect.getMetadata(CLASS_USES, type) as PoolUse[] | undefined) ?? [];
+}
+
+export function classTriggersOf(type: object): CancelTriggers | undefined {
+  return Reflect.getMetadata(CLASS_TRIGGERS, type) as CancelTriggers | undefined;
+}
+
+/** The name of a decorator that is on the class itself, if it has one. */
+export function classDecoratorOf(type: object): string | undefined {
+  const [use] = classUsesOf(type);
+  return use ? decoratorName(use) : classTriggersOf(type) && '@Cancellable()';
 }
 
 export function decoratorName(use: PoolUse): string {
@@ -69,6 +82,7 @@ function repliesItself(type: Type, name: string | symbol): boolean {
 export class PooledMethod {
   readonly uses: PoolUse[] = [];
   readonly params: { name: string; index: number }[] = [];
+  triggers: CancelTriggers | undefined = undefined;
   isWrapped = false;
   private readonly plans = new WeakMap<object, MethodPlan>();
 
@@ -95,9 +109,11 @@ export class PooledMethod {
     const method = Object(Reflect.get(type.prototype, this.name)) as object;
     const shared = isHandler(method) ? classUsesOf(type) : [];
     const uses = mergeUses(...shared, ...this.uses);
+    const triggers = this.triggers ?? (isHandler(method) ? classTriggersOf(type) : undefined);
     return {
       label: `${type.name}.${String(this.name)}`,
       uses,
+      triggers: withTimeLimits(triggers, uses),
       isFieldResolver: Reflect.hasMetadata(FIELD_RESOLVER_MARK, method),
       repliesItself: repliesItself(type, this.name),
       params: this.params.map((param) => ({

@@ -4,6 +4,7 @@ import { PoolError, type PoolErrorCode } from '../../core/index.js';
 export interface Refusal {
   code: PoolErrorCode;
   message: string;
+  logText?: string | undefined;
   pool?: string | undefined;
   holder?: string | undefined;
 }
@@ -17,6 +18,7 @@ const REFUSAL_CODES: ReadonlySet<unknown> = new Set<PoolErrorCode>([
   'POOL_OVERLOADED',
   'POOL_CREATE_FAILED',
   'POOL_CLOSED',
+  'CALL_CANCELLED',
 ]);
 
 /** Ends the search in a chain of causes that loops. */
@@ -37,7 +39,7 @@ function asRefusal(error: Thrown): Refusal | undefined {
   if (error.name === 'PrismaClientKnownRequestError') return fromPrisma(error);
   // MikroORM and TypeORM copy every field. Other libraries use some of these codes, with no `pool`.
   const isOurs = REFUSAL_CODES.has(error.code) && Object.hasOwn(error, 'pool');
-  return isOurs ? (error as unknown as Refusal) : undefined;
+  return isOurs ? ((error.driverError ?? error) as Refusal) : undefined;
 }
 
 /** Prisma keeps an error's code, message and `meta`, and drops the error. */
@@ -48,14 +50,18 @@ function fromPrisma(error: Thrown): Refusal | undefined {
     return { code: 'POOL_TIMEOUT', message };
   }
   if (!REFUSAL_CODES.has(error.code)) return undefined;
-  const { pool, holder } = (error.meta ?? {}) as Partial<Refusal>;
-  return { code: error.code as PoolErrorCode, message, pool, holder };
+  const { pool, holder, logText } = (error.meta ?? {}) as Partial<Refusal>;
+  return { code: error.code as PoolErrorCode, message, logText, pool, holder };
 }
 
 /** An error of the app's own class is left as it is: the app has chosen how to answer. */
 function unwrap(error: Thrown): unknown {
   const isWrapper =
-    error.constructor === Error || error instanceof PoolError || 'query' in error || 'sql' in error;
+    error.constructor === Error ||
+    error.name === 'AbortError' ||
+    error instanceof PoolError ||
+    'query' in error ||
+    'sql' in error;
   // In TypeORM's errors, in Sequelize's, and in Drizzle's.
   return isWrapper ? (error.driverError ?? error.original ?? error.cause) : undefined;
 }

@@ -31,6 +31,11 @@ export class HttpResponse {
     return stream ? response.writableEnded && !stream.aborted : response.writableFinished;
   }
 
+  /** Whether the client left before it had the whole reply. */
+  get isAbandoned(): boolean {
+    return this.isClosed && !this.isComplete;
+  }
+
   /** Whether the reply has begun, and may go on for ever. */
   get isUnderWay(): boolean {
     return this.response.headersSent && !this.isClosed;

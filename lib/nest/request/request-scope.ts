@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
 import type { Holding } from '../../context/holding.js';
+import { noop } from '../../core/utils/promises.js';
 import type { PoolLocator } from '../pool-locator.js';
 import type { Scope } from '../scope.js';
 import { HttpResponse, rawOf } from './http-response.js';
@@ -25,6 +26,7 @@ export class RequestScope implements Scope {
   readonly transactions: Scope['transactions'];
   readonly turns: Scope['turns'];
   readonly call: Scope['call'];
+  readonly cancellation: Scope['cancellation'];
   readonly locator: PoolLocator | undefined;
   readonly request = this;
   /** As in `GET /orders/:id`. The pattern, since the URL may hold secrets. */
@@ -32,7 +34,7 @@ export class RequestScope implements Scope {
   readonly response: HttpResponse | undefined = undefined;
   /** An interceptor stopped waiting for the handler. */
   private isGivenUp = false;
-  private listeners: Listener[] | undefined = undefined;
+  private listeners: Set<Listener> | undefined = undefined;
 
   constructor(
     readonly context: ExecutionContext,
@@ -43,6 +45,7 @@ export class RequestScope implements Scope {
     this.transactions = outer.transactions;
     this.turns = outer.turns;
     this.call = outer.call;
+    this.cancellation = outer.cancellation;
     this.locator = outer.locator;
     if (context.getType() !== 'http') return;
     const [request, response] = context.getArgs<[RoutedRequest, ServerResponse]>();
@@ -54,6 +57,11 @@ export class RequestScope implements Scope {
     return this.isGivenUp || !!this.response?.isClosed;
   }
 
+  /** Of a request that is over: whether the client left, or an interceptor stopped waiting. */
+  get isCutShort(): boolean {
+    return this.isGivenUp || !this.response?.isComplete;
+  }
+
   assertAwaited(): void {
     if (this.isOver) throw new RequestOverException();
   }
@@ -63,25 +71,25 @@ export class RequestScope implements Scope {
     this.tellListeners();
   }
 
-  /** Calls `listener` once nothing more can reach the client. */
-  whenOver(listener: Listener): void {
-    if (this.isOver) return listener(new RequestOverException());
+  /** Calls `listener` once nothing more can reach the client. Returns its undo. */
+  whenOver(listener: Listener): () => void {
+    if (this.isOver) return (listener(new RequestOverException()), noop);
     if (!this.listeners) this.response?.onceClosed(() => this.tellListeners());
-    (this.listeners ??= []).push(listener);
+    const listeners = (this.listeners ??= new Set()).add(listener);
+    return () => listeners.delete(listener);
   }
 
   /** Calls `listener` if the client leaves or an interceptor stops waiting. Returns its undo. */
   whenCutShort(listener: Listener): () => void {
-    const tell: Listener = (reason) => {
-      if (this.isGivenUp || !this.response?.isComplete) listener(reason);
-    };
-    this.whenOver(tell);
-    return () => (this.listeners &&= this.listeners.filter((each) => each !== tell));
+    return this.whenOver((reason) => {
+      if (this.isCutShort) listener(reason);
+    });
   }
 
   private tellListeners(): void {
-    const listeners = this.listeners?.splice(0);
-    if (!listeners?.length) return;
+    if (!this.listeners?.size) return;
+    const listeners = [...this.listeners];
+    this.listeners.clear();
     const reason = new RequestOverException();
     for (const listener of listeners) listener(reason);
   }

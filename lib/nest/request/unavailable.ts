@@ -1,8 +1,13 @@
-import type { ServerResponse } from 'node:http';
-import { type ArgumentsHost, ServiceUnavailableException } from '@nestjs/common';
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import {
+  type ArgumentsHost,
+  type HttpException,
+  ServiceUnavailableException,
+} from '@nestjs/common';
 import { PoolLogger } from '../pool-logger.js';
 import { findRefusal } from './find-refusal.js';
-import { rawOf } from './http-response.js';
+import { HttpResponse, rawOf } from './http-response.js';
+import { RequestOverException } from './request-scope.js';
 
 const RETRY_AFTER_SECONDS = '1';
 
@@ -16,14 +21,17 @@ export class UnavailableReporter {
   private readonly log = new PoolLogger();
 
   /** `error` must pass `isUnavailable`. */
-  report(error: Error, host?: ArgumentsHost): ServiceUnavailableException {
+  report(error: Error, host?: ArgumentsHost): HttpException {
     // The refusal's own message, as a wrapper's may hold the statement and its values.
-    const { code, message, pool, holder } = findRefusal(error)!;
-    this.log.error({ pool, code, holder }, () => `${code}: ${message}`);
+    const { code, message, logText, pool, holder } = findRefusal(error)!;
     if (host?.getType() === 'http') {
+      const request = rawOf(host.getArgByIndex<IncomingMessage>(0));
       const response = rawOf(host.getArgByIndex<ServerResponse>(1));
+      if (code === 'CALL_CANCELLED' && new HttpResponse(request, response).isClosed)
+        return new RequestOverException();
       if (!response.headersSent) response.setHeader('Retry-After', RETRY_AFTER_SECONDS);
     }
+    this.log.error({ pool, code, holder }, () => `${code}: ${logText ?? message}`);
     return new ServiceUnavailableException(
       { statusCode: 503, message: code, code },
       { cause: error },

@@ -74,6 +74,7 @@ function relay(
   context: AsyncResource,
 ): TeardownLogic {
   let isRevoked = false;
+  let isAnswered = false;
   holdUntilEnded(call, (error) => {
     if (error === undefined) return;
     isRevoked = true;
@@ -83,14 +84,19 @@ function relay(
     // A source that emits synchronously has no subscription to end yet.
     source.pipe(takeWhile(() => !subscriber.closed)).subscribe({
       next(value) {
+        isAnswered = true;
         call.touch();
         subscriber.next(value);
       },
       error(error: unknown) {
+        isAnswered = true;
         call.judge(error);
         subscriber.error(error);
       },
-      complete: () => subscriber.complete(),
+      complete() {
+        isAnswered = true;
+        subscriber.complete();
+      },
     }),
   );
   // Teardowns run in the order they were added, so the source's own still has the lease.
@@ -102,5 +108,8 @@ function relay(
       if (!isRevoked) throw error;
     }
   });
-  return () => void call.end();
+  return () => {
+    if (!isAnswered) call.unsubscribed();
+    void call.end();
+  };
 }

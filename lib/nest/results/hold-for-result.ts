@@ -13,6 +13,8 @@ export interface HeldCall {
   touch(): void;
   /** Says that nobody wants the result. A method that has started is left to finish. */
   cancel(reason: unknown): void;
+  /** Says that the result's subscriber left before anything was emitted. */
+  unsubscribed(): void;
   /** Tells `invalidateOn`, and any transaction that the call has joined, of its work's error. */
   judge(error: unknown): void;
   /** Resolves when the leases that this call was the last to hold are back in their pools. */

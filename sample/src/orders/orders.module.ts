@@ -9,6 +9,7 @@ import { AccountsService } from './accounts.service.js';
 import { OrdersController } from './orders.controller.js';
 import { OrdersSchema } from './orders.schema.js';
 import { OrdersService } from './orders.service.js';
+import { ReportsController } from './reports.controller.js';
 
 @Module({
   imports: [
@@ -25,7 +26,7 @@ import { OrdersService } from './orders.service.js';
       },
     ]),
   ],
-  controllers: [AccountsController, OrdersController],
+  controllers: [AccountsController, OrdersController, ReportsController],
   providers: [
     {
       provide: NodePgDatabase,

@@ -2,7 +2,7 @@ import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, type NestInterceptor, Param, Post, UseInterceptors } from '@nestjs/common';
 import type { Redis } from 'ioredis';
-import { Pooled, UsePooled } from 'nestjs-pool';
+import { Cancellable, Pooled, Transactional, UsePooled } from 'nestjs-pool';
 import { transaction } from 'nestjs-pool/postgres';
 import type { Client } from 'pg';
 import { timeout } from 'rxjs';
@@ -63,6 +63,30 @@ export class FaultsController {
   async outliveTimeout(@Pooled('db') db: Client) {
     await db.query('SELECT pg_sleep(0.015)');
     await db.query('SELECT 1');
+  }
+
+  /** The time limit races with the statement's end. A cancel that came late would fail a stranger. */
+  @Post('db/cancel-race')
+  @Cancellable({ timeoutMillis: 15 })
+  @UsePooled('db')
+  async raceWithCancel(@Pooled('db') db: Client) {
+    await db.query('SELECT pg_sleep($1)', [randomInt(20) / 1000]);
+  }
+
+  @Post('db/cancel-locked')
+  @UseInterceptors(impatient)
+  @Cancellable()
+  @Transactional('db')
+  async cancelWithLock(@Pooled('db') db: Client) {
+    await debit(db);
+    await db.query('SELECT pg_sleep(60)');
+  }
+
+  @Post('db/time-out')
+  @Transactional('db', { timeoutMillis: 30 })
+  async timeOutWithLock(@Pooled('db') db: Client) {
+    await debit(db);
+    await forever();
   }
 
   @Post('db/unawaited')

@@ -7,6 +7,7 @@ import { sharing } from './sharing-watch.js';
 @Controller('referee')
 export class RefereeController implements OnModuleInit {
   private readonly unhandled: string[] = [];
+  private readonly cancels: Record<string, number> = {};
   private revoked = 0;
 
   constructor(private readonly pools: PoolService) {}
@@ -18,6 +19,7 @@ export class RefereeController implements OnModuleInit {
 
     for (const name of this.pools.names()) {
       const pool = this.pools.get(name).on('revoked', () => this.revoked++);
+      pool.on('cancel', ({ cause }) => (this.cancels[cause] = (this.cancels[cause] ?? 0) + 1));
       pool.setAbandonedConfig({
         removeAbandonedOnBorrow: true,
         removeAbandonedTimeout: '1s',
@@ -32,8 +34,8 @@ export class RefereeController implements OnModuleInit {
       const pool = this.pools.get(name);
       return [name, { maxTotal: pool.config.maxTotal, ...pool.stats() }];
     });
-    const { unhandled, revoked } = this;
-    return { pools: Object.fromEntries(pools), unhandled, revoked, ...sharing };
+    const { unhandled, revoked, cancels } = this;
+    return { pools: Object.fromEntries(pools), unhandled, revoked, cancels, ...sharing };
   }
 
   /** For runs with no hung holder, where reclaiming could only hit one that a busy machine delays. */

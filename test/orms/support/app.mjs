@@ -56,9 +56,9 @@ export async function startApp(orm, definition) {
     logs,
     pools: service,
     /** Runs `next` in the route. */
-    request: (next) => {
+    request: (next, options) => {
       work = next;
-      return fetch(`${url}/work`);
+      return fetch(`${url}/work`, options);
     },
     async close() {
       // The app's shutdown ends any lease that a failed test left, which the ORM would wait for.

@@ -1,4 +1,5 @@
 import { describeHolder } from '../../errors/describe-holders.js';
+import type { LeaseHolder } from '../../interfaces/pool-stats.interface.js';
 import { detached } from '../../utils/detached.js';
 import { DONE } from '../../utils/promises.js';
 import { describePool } from '../../utils/text.js';
@@ -63,8 +64,10 @@ export class LeakWatch<T extends object> {
 
   revoke(lease: PoolLease<T>, why: Exclude<Finding, 'suspect'>): Promise<void> {
     if (!lease.isOpen) return DONE;
+    // First, as revoking ends its statement.
+    const described = lease.describe(performance.now());
     const destroyed = lease.revoke(why);
-    this.report(why, lease);
+    this.report(why, described);
     return destroyed;
   }
 
@@ -91,14 +94,13 @@ export class LeakWatch<T extends object> {
     for (const { lease } of this.pool.slots.all) {
       if (!lease || this.suspected.has(lease) || now - lease.lastUsedAt < timeout) continue;
       this.suspected.add(lease);
-      this.report('suspect', lease);
+      this.report('suspect', lease.describe(now));
     }
   }
 
-  private report(finding: Finding, lease: PoolLease<T>): void {
+  private report(finding: Finding, described: LeaseHolder): void {
     const { events, name, abandoned } = this.pool;
     const [event, code, headline] = REPORTS[finding];
-    const described = lease.describe(performance.now());
     const { holder, key, unusedMillis, borrowStack, lastUseStack } = described;
     events.emit(event, described);
     if (finding === 'abandoned' && !abandoned.logAbandoned) return;
