@@ -1,5 +1,7 @@
 import { beforeEach, expect, it, jest } from '@jest/globals';
 import { GenericObjectPool } from 'nestjs-pool/core';
+import { postgresFactory } from 'nestjs-pool/postgres';
+import { Cancellation } from '../../lib/context/cancellation.js';
 import { instrumented, poolOf, series } from './sdk.js';
 
 const create = () => ({});
@@ -111,4 +113,18 @@ it("reports a budget's permits and whether it is reachable", async () => {
   });
   status.reachable = false;
   expect(await ofBudgets()).toMatchObject({ 'nestjs_pool.budget.reachable b vendor': 0 });
+});
+
+it('counts cancelled calls by cause, from zero, and each call once', async () => {
+  const pool = new GenericObjectPool<any>(postgresFactory('postgres://127.0.0.1:1/unused'));
+  await instrumented(pool);
+  const call = new Cancellation(undefined);
+  const callee = new Cancellation(call);
+  call.cancel({ cause: 'client', holder: 'GET /reports' });
+  for (const each of [call, call, callee]) each.errorFor(pool);
+
+  expect(await series()).toMatchObject({
+    'nestjs_pool.call.cancellations default client': 1,
+    'nestjs_pool.call.cancellations default timeout': 0,
+  });
 });
