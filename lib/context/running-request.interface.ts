@@ -1,4 +1,4 @@
-/** What calls and holdings need to know of the request that they are part of. */
+/** What calls and shared leases need to know of the request that they are part of. */
 export interface RunningRequest {
   readonly route: string | undefined;
   readonly response: { readonly isUnderWay: boolean; cut(): void } | undefined;

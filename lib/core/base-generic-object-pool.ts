@@ -34,7 +34,6 @@ import type {
 import type { InternalLease, PoolInternals } from './interfaces/pool-internals.interface.js';
 import type { LeaseHolder } from './interfaces/pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './interfaces/pooled-object-factory.interface.js';
-import type { SessionHooks } from './interfaces/session-hooks.interface.js';
 import { describeValue, quote } from './utils/text.js';
 
 export const DEFAULT_POOL_NAME = 'default';
@@ -88,6 +87,7 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     );
     // Logging or serialising a pool must not print its factory, which holds credentials.
     Object.defineProperty(this, 'engine', { enumerable: false });
+    factory.initPool?.(this);
     this.warnOfUselessSettings({ config, abandoned });
     for (const typed of Object.keys(unknown)) {
       const advice = suggestOption(typed, ['name', 'defaults', 'budget']);
@@ -224,8 +224,8 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
   /** @internal */
   protected lend(key: unknown, options: BorrowOptions | undefined): Promise<InternalLease<T>> {
     try {
-      const { session } = this.engine.factory;
-      if (session) return this.lendWithSession(session, key, options);
+      const { factory, extension } = this.engine;
+      if (factory.session || extension) return this.lendPrepared(key, options);
       const lease = this.engine.borrow(this.checkKey(key), options);
       return lease instanceof Promise ? lease : Promise.resolve(lease);
     } catch (error) {
@@ -260,17 +260,12 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
     }
   }
 
-  private async lendWithSession(session: SessionHooks<T>, key: unknown, options?: BorrowOptions) {
-    const wanted = session.wanted();
+  private async lendPrepared(key: unknown, options: BorrowOptions | undefined) {
+    const session = this.engine.factory.session?.wanted();
     const lease = await this.engine.borrow(this.checkKey(key), options);
-    try {
-      const applying = session.apply(lease.object, wanted);
-      if (applying) await this.engine.runner.hookLimit.race('session', applying).result;
-      return lease;
-    } catch (error) {
-      void lease.invalidate();
-      throw error;
-    }
+    const preparing = this.engine.prepare(lease, session);
+    if (preparing) await preparing;
+    return lease;
   }
 
   /** @internal */

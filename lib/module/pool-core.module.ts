@@ -1,10 +1,10 @@
 import { ConfigurableModuleBuilder, Global, Inject, Module, type NestModule } from '@nestjs/common';
 import { APP_FILTER, ApplicationConfig, ModuleRef } from '@nestjs/core';
-import { hasDropIn } from '../sql/drop-in-registry.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import { PoolUnavailableFilter } from '../nest/request/pool-unavailable.filter.js';
 import { PooledInterceptor } from '../nest/request/pooled.interceptor.js';
+import { DataSource } from '../sql/data-source.js';
 import type { PoolModuleOptions } from './interfaces/pool-module-options.interface.js';
 import { makeFactory } from './pool-feature.module.js';
 import { PoolExplorer } from './pool.explorer.js';
@@ -59,7 +59,7 @@ export class PoolCoreModule extends ConfigurableModuleClass implements NestModul
    */
   configure(): void {
     const registry = this.pools.locator;
-    if (registry.names().some((name) => hasDropIn(registry.get(name)))) {
+    if (registry.names().some((name) => DataSource.find(registry.get(name))?.hasDropIn)) {
       this.config.addGlobalInterceptor(new PooledInterceptor());
     }
   }

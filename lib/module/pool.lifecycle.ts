@@ -7,7 +7,7 @@ import type {
   OnModuleInit,
 } from '@nestjs/common';
 import { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
-import { revokeStreamingLeases } from '../context/holding.js';
+import { revokeStreamingLeases } from '../context/shared-lease.js';
 import { PoolConfigError } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';

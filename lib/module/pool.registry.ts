@@ -6,10 +6,12 @@ import {
   type PooledObjectFactory,
   PoolError,
 } from '../core/index.js';
+import { orInfinity } from '../core/config/value-types.js';
 import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
 import { writeLog } from '../nest/pool-logger.js';
+import { AfterCommitHooks } from './after-commit-hooks.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
 import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
 import { type AppSettings, readOwnSettings } from './read-options.js';
@@ -23,6 +25,7 @@ function needsKey(factory: unknown): boolean {
 /** The pools of one app. */
 export class PoolRegistry implements PoolLocator {
   readonly shutdownTimeoutMillis: number;
+  readonly afterCommitHooks = new AfterCommitHooks();
   // Truly private, so that logging a provider, which has the registry, prints no settings.
   readonly #defaults: AppSettings['defaults'];
   readonly #pools = new Map<string, { pool: Pool; failFast: boolean }>();
@@ -91,9 +94,17 @@ export class PoolRegistry implements PoolLocator {
     );
   }
 
+  /** `afterCommit()` functions may need the pools, and calls that are still running may start more. */
   async closeAll(): Promise<void> {
-    const timeoutMillis = this.shutdownTimeoutMillis;
+    const { afterCommitHooks: hooks, shutdownTimeoutMillis } = this;
+    const limit = orInfinity(shutdownTimeoutMillis);
+    const startedAt = performance.now();
+    const timeLeft = () => Math.max(0, Math.ceil(limit - (performance.now() - startedAt)));
+    if (hooks.isBusy) await hooks.finished(limit);
+    const timeoutMillis = timeLeft();
     await Promise.all([...this.#pools.values()].map(({ pool }) => pool.close({ timeoutMillis })));
+    if (hooks.isBusy) await hooks.finished(timeLeft());
+    hooks.abandon();
   }
 
   private build(

@@ -1,21 +1,19 @@
-import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
-import { transactionIn } from '../sql/joining.js';
-import { holderIn, innermostHolding } from '../context/scope.js';
+import { holderIn, innermostLease } from '../context/async-context.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
   type BaseGenericObjectPool,
   type GenericObjectPool,
   PoolConfigError,
 } from '../core/index.js';
-import { describeError, describePool, describeValue } from '../core/utils/text.js';
+import { describeValue } from '../core/utils/text.js';
 import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/pool-use.js';
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
-import { PoolLogger } from '../nest/pool-logger.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
-import { currentScope, locatorIn, noScopeError } from '../nest/scope.js';
+import { currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
 import type { TransactionOptions, UsePooledOptions } from '../nest/use-pooled-options.interface.js';
+import { DataSource } from '../sql/data-source.js';
 import type { PoolRegistry } from './pool.registry.js';
 
 export interface RunOptions extends UsePooledOptions {
@@ -34,7 +32,6 @@ export interface RunTransactionOptions extends TransactionOptions {
 @Injectable()
 export class PoolService {
   private readonly registry: PoolRegistry;
-  private readonly logger = new PoolLogger();
 
   constructor(@Inject(APP_POOLS) pools: unknown) {
     this.registry = (pools as AppPools<PoolRegistry>).locator;
@@ -78,23 +75,16 @@ export class PoolService {
 
   /**
    * Calls `fn` after the running transaction's outermost commit, outside it, and never if it rolls
-   * back. With no transaction, calls it at once. Nothing waits for `fn`, and its errors are logged.
+   * back. With no transaction, calls it at once. Only shutdown waits for `fn`. Its errors are logged.
    */
   afterCommit(name: PoolName, fn: () => unknown): void {
     if (typeof fn !== 'function')
       throw new PoolConfigError(name, [`afterCommit() needs a function, not ${describeValue(fn)}`]);
-    const scope = currentScope();
-    const pool = locatorIn(scope, this.registry).get(name);
-    const transaction = transactionIn(scope, pool, innermostHolding(scope, pool)?.key);
-    const hook = () => {
-      new Promise((resolve) => resolve(fn())).catch((error: unknown) =>
-        this.logger.error(
-          { pool: name, code: 'AFTER_COMMIT_FAILED', holder: holderIn(scope) },
-          () => `${describePool(name)}: an afterCommit() function failed: ${describeError(error)}`,
-        ),
-      );
-    };
-    if (transaction) transaction.afterCommit(AsyncResource.bind(hook));
+    const context = currentContext();
+    const pool = locatorIn(context, this.registry).get(name);
+    const hook = () => this.registry.afterCommitHooks.run(name, holderIn(context), fn);
+    const source = DataSource.find(pool);
+    if (source) source.transactions.afterCommit(context, pool, hook);
     else hook();
   }
 
@@ -117,10 +107,10 @@ export class PoolService {
 
   /** Aborts if the running call's lease is revoked, or if nobody awaits its request any more. */
   signal(name: PoolName = DEFAULT_POOL_NAME): AbortSignal {
-    const scope = currentScope();
-    const holding = innermostHolding(scope, locatorIn(scope, this.registry).get(name));
-    if (!holding) throw noScopeError(name, 'PoolService.signal() was called');
-    return holding.signal;
+    const context = currentContext();
+    const shared = innermostLease(context, locatorIn(context, this.registry).get(name));
+    if (!shared) throw noScopeError(name, 'PoolService.signal() was called');
+    return shared.signal;
   }
 
   private call(
@@ -131,13 +121,13 @@ export class PoolService {
   ): Promise<unknown> {
     try {
       const plan = this.planFor(method, name, options);
-      const scope = currentScope();
+      const context = currentContext();
       const invoke = (call: PooledCall) => work(call.handleOf(0)!);
-      const locator = locatorIn(scope, this.registry);
+      const locator = locatorIn(context, this.registry);
       const { outcome } = PooledCall.start({
         plan,
         locator,
-        scope,
+        context,
         isHandler: false,
         args: [],
         invoke,

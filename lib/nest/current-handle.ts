@@ -1,7 +1,7 @@
-import { innermostHolding } from '../context/scope.js';
+import { innermostLease } from '../context/async-context.js';
 import { HANDLE } from '../core/handle/lease-handle.js';
 import type { PoolLocator } from './pool-locator.js';
-import { currentScope, locatorIn, noScopeError } from './scope.js';
+import { currentContext, locatorIn, noScopeError } from './call-context.js';
 
 /** Nest would call these on any provider that has them. */
 const LIFECYCLE_HOOKS: ReadonlySet<PropertyKey> = new Set([
@@ -24,8 +24,8 @@ function isProbe(name: string | symbol): boolean {
 /** A handle on whichever object of a pool the running call holds. It never borrows. */
 export function currentHandle(locator: PoolLocator, pool: string): object {
   const find = () => {
-    const scope = currentScope();
-    return innermostHolding(scope, locatorIn(scope, locator).get(pool))?.handle;
+    const context = currentContext();
+    return innermostLease(context, locatorIn(context, locator).get(pool))?.handle;
   };
   const demand = () => {
     const handle = find();

@@ -1,6 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
-import type { IsolationLevel } from '../sql/driver-connection.js';
 import type { Count, Duration, Flag } from '../core/index.js';
+import type { IsolationLevel, Propagation } from '../sql/transaction-modes.interface.js';
 
 /** What a `key`, `priority` or `group` function chooses from. */
 export interface PoolKeyContext {
@@ -33,13 +33,7 @@ export interface UsePooledOptions extends PooledCallOptions {
   invalidateOn?: (error: any) => boolean;
 }
 
-export type { IsolationLevel };
-
-/**
- * What a call does inside another's transaction: `required` joins it, `nested` takes a savepoint in
- * it, and `requiresNew` runs apart from it, on another connection.
- */
-export type Propagation = 'required' | 'nested' | 'requiresNew';
+export type { IsolationLevel, Propagation };
 
 export interface TransactionOptions extends PooledCallOptions {
   /** Default: the server's. */
@@ -49,4 +43,7 @@ export interface TransactionOptions extends PooledCallOptions {
   propagation?: Propagation | undefined;
   /** How many times to run an outermost call again after a serialization failure or a deadlock. */
   retries?: Count | undefined;
+  /** Tells whether the transaction commits in spite of an error. The call still rejects with it. */
+  // oxlint-disable-next-line typescript/no-explicit-any -- as in a promise's catch()
+  noRollbackFor?: ((error: any) => boolean) | undefined;
 }

@@ -1,8 +1,8 @@
-import { DONE, noop } from '../core/utils/promises.js';
-import type { SqlDialect } from './driver-connection.js';
+import { SqlConnection, type SqlDialect } from './sql-connection.js';
+import type { ReplyCallback } from './statement.js';
 
 interface Fake {
-  query(text: string): Promise<unknown>;
+  query(text: string): unknown;
   getTransactionStatus?(): string;
 }
 
@@ -10,24 +10,43 @@ interface Fake {
  * Lets transactions run on a test's fake. Calls join and `afterCommit()` works. Only a fake that keeps
  * a status, as pg's client does, is sent `START TRANSACTION` and the like.
  */
+class FakeConnection extends SqlConnection<Fake> {
+  readonly defersBegin = false;
+  readonly isolationQuery = '';
+
+  protected intercept(): void {}
+
+  execute(text: string, _values: unknown, callback: ReplyCallback): void {
+    const isSent = text && 'getTransactionStatus' in this.object;
+    new Promise((resolve) => resolve(isSent && this.object.query(text))).then(
+      () => callback(undefined, { row: ['read committed'] }),
+      callback,
+    );
+  }
+
+  async inTransaction(): Promise<boolean> {
+    return (this.object.getTransactionStatus?.() ?? 'I') !== 'I';
+  }
+
+  beginStatements(): string[] {
+    return ['START TRANSACTION'];
+  }
+
+  endStatement(verb: string): string {
+    return verb;
+  }
+
+  isRefusal(): boolean {
+    return true;
+  }
+
+  isConflict(): boolean {
+    return false;
+  }
+
+  close(): void {}
+}
+
 export const fakeDialect: SqlDialect = {
-  attach(object) {
-    const fake = object as Fake;
-    const execute = (text: string) => ('getTransactionStatus' in fake ? fake.query(text) : DONE);
-    return {
-      object,
-      sender: undefined,
-      defersBegin: false,
-      parse: () => undefined,
-      beginStatements: () => ['START TRANSACTION'],
-      execute,
-      commit: async () => (await execute('COMMIT'), true),
-      rollback: async () => execute('ROLLBACK'),
-      inTransaction: async () => (fake.getTransactionStatus?.() ?? 'I') !== 'I',
-      isolation: async () => 'read committed',
-      isRefusal: () => true,
-      isConflict: () => false,
-      close: noop,
-    };
-  },
+  connectionOf: (object) => SqlConnection.find(object) ?? new FakeConnection(object as Fake),
 };

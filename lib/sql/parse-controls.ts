@@ -1,32 +1,38 @@
-import type { Control, IsolationLevel } from './driver-connection.js';
+import { scan, skipBlank, type Syntax } from './scanner.js';
+import type { IsolationLevel, TransactionModes } from './transaction-modes.interface.js';
 
-/** How one server's SQL is read, as far as transactions go. */
-export interface Syntax {
-  /** Matches every text that may affect a transaction, so that the others are not read at all. */
-  readonly suspect: RegExp;
-  /** Matches a comment in its first group, and otherwise a quoted text or a semicolon. One that is
-   * never closed runs to the end, or the search would take quadratic time. */
-  readonly tokens: RegExp;
-  /** Matches a statement with a body whose semicolons do not end it. */
-  readonly compound: RegExp;
-  readonly implicitCommit?: RegExp;
+/** What a statement does to a transaction. */
+export interface Control extends TransactionModes {
+  readonly kind:
+    | 'begin'
+    | 'commit'
+    | 'rollback'
+    | 'setModes'
+    | 'savepoint'
+    | 'rollbackTo'
+    | 'implicitCommit'
+    // Not SQL: a command that starts the session afresh.
+    | 'reset'
+    | 'other';
+  readonly text: string;
+  /** The modes as they were written, or a savepoint's name. */
+  readonly operand?: string;
+  /** `AND CHAIN` was asked for. */
+  readonly chains?: boolean;
 }
 
-const NOISE = String.raw`(?:\s+(?:work|transaction)\b)?`;
-const BEGIN = new RegExp(String.raw`^(?:begin${NOISE}|start\s+transaction)\b([\w\s,]*)$`, 'i');
+const NOISE = '(?: (?:work|transaction)\\b)?';
+const BEGIN = new RegExp(`^(?:begin(?! not atomic)${NOISE}|start transaction)\\b([\\w ,]*)$`, 'i');
 const END = new RegExp(
-  String.raw`^(?:(commit|end)|rollback|abort)${NOISE}(?:\s+and\s+(no\s+)?(chain))?(?:\s+no\s+release)?$`,
+  `^(?:(commit|end)|rollback|abort)${NOISE}(?: and (no )?(chain))?(?: no release)?$`,
   'i',
 );
-const SET_MODES = /^set\s+transaction\s+((?:isolation|read)\b[\w\s,]*)$/i;
-const SAVEPOINT = new RegExp(
-  String.raw`^(?:(savepoint)|rollback${NOISE}\s+to(?:\s+savepoint)?)\s+(\S+)$`,
-  'i',
-);
+const SET_MODES = /^set (?:local )?transaction ((?:isolation|read|deferrable|not)\b[\w ,]*)$/i;
+const SAVEPOINT = new RegExp(`^(?:(savepoint)|rollback${NOISE} to(?: savepoint)?) ?(.+)$`, 'i');
 const ISOLATION = /\b(?:read (?:un)?committed|repeatable read|serializable)\b/;
 
 function modesIn(given: string) {
-  const modes = given.toLowerCase().replace(/\s+/g, ' ');
+  const modes = given.toLowerCase();
   const access = /\bread (only|write)\b/.exec(modes)?.[1];
   return {
     operand: given.trim(),
@@ -35,37 +41,40 @@ function modesIn(given: string) {
   };
 }
 
-/** `code` is `text` without its comments. */
-function classify(text: string, code: string, syntax: Syntax): Control {
+export function classify(text: string, head: string, syntax: Syntax): Control {
   let match: RegExpExecArray | null;
-  if ((match = BEGIN.exec(code))) return { kind: 'begin', text, ...modesIn(match[1]!) };
-  if ((match = END.exec(code)))
+  if ((match = BEGIN.exec(head))) return { kind: 'begin', text, ...modesIn(match[1]!) };
+  if ((match = END.exec(head)))
     return { kind: match[1] ? 'commit' : 'rollback', text, chains: !!match[3] && !match[2] };
-  if ((match = SET_MODES.exec(code))) return { kind: 'setModes', text, ...modesIn(match[1]!) };
-  if ((match = SAVEPOINT.exec(code))) {
+  if ((match = SET_MODES.exec(head))) return { kind: 'setModes', text, ...modesIn(match[1]!) };
+  if ((match = SAVEPOINT.exec(head))) {
     const operand = match[2]!.replace(/["`]/g, '').toLowerCase();
     return { kind: match[1] ? 'savepoint' : 'rollbackTo', text, operand };
   }
-  return { kind: syntax.implicitCommit?.test(code) ? 'implicitCommit' : 'other', text };
+  return { kind: syntax.implicitCommit.test(head) ? 'implicitCommit' : 'other', text };
+}
+
+/** Most texts are one ordinary statement, which their first word shows. */
+function isOrdinary(text: string, syntax: Syntax): boolean {
+  const semicolon = text.indexOf(';');
+  if (semicolon >= 0 && semicolon < text.trimEnd().length - 1) return false;
+  syntax.controlWord.lastIndex = skipBlank(text, 0, syntax);
+  return !syntax.controlWord.test(text);
 }
 
 /** Gives each statement of `text`, or nothing if none of them affects a transaction. */
-export function parseControls(text: string, syntax: Syntax): Control[] | undefined {
-  if (!syntax.suspect.test(text)) return undefined;
-  const controls: Control[] = [];
-  let [start, position, code] = [0, 0, ''];
-  const endStatement = (end: number) => {
-    if (code.trim()) controls.push(classify(text.slice(start, end), code.trim(), syntax));
-    [start, code] = [end + 1, ''];
-  };
-  for (const { 0: token, 1: comment, index } of text.matchAll(syntax.tokens)) {
-    code += text.slice(position, index);
-    position = index + token.length;
-    if (token !== ';') code += comment ? ' ' : token.length > 80 ? "''" : token;
-    else if (syntax.compound.test(code)) break;
-    else endStatement(index);
-  }
-  code += text.slice(position);
-  endStatement(text.length);
+export function parseControls(text: string | undefined, syntax: Syntax): Control[] | undefined {
+  if (text === undefined || isOrdinary(text, syntax)) return undefined;
+  const controls = scan(text, syntax).map(({ start, end, head }) =>
+    classify(text.slice(start, end), head, syntax),
+  );
   return controls.some(({ kind }) => kind !== 'other') ? controls : undefined;
+}
+
+export const isEnd = ({ kind }: Control): boolean => kind === 'commit' || kind === 'rollback';
+
+/** Whether these statements, sent outside a transaction, would leave one open. */
+export function leavesOpen(controls: readonly Control[] | undefined): boolean {
+  const last = controls?.findLast((each) => each.kind === 'begin' || isEnd(each));
+  return last?.kind === 'begin' || !!last?.chains;
 }

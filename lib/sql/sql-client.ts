@@ -1,318 +1,305 @@
+import { AsyncResource } from 'node:async_hooks';
+import { callerIn } from '../context/async-context.js';
+import { type Caller, describePoolKey } from '../context/caller.js';
+import { wantedSession } from '../context/shared-lease.js';
 import { PoolError } from '../core/index.js';
-import type { Control, Sender, Statement } from './driver-connection.js';
-import { admit, disown, own, noteRollback, transactionOn } from './legacy/owned-transaction.js';
-import { currentScope, partyIn, type Scope } from '../context/scope.js';
-import { assertNoOtherSession, assertSameSession } from './session.js';
-import type { SharedConnection } from './shared-connection.js';
-import { ENDED_EARLY, OVERLAPPED, transactionError } from './transaction-errors.js';
-import { type Origin, Transaction } from './transaction.js';
-import { describePlace, type Party } from './branch-queue.js';
-
-const ORM_ROLLED_BACK =
-  "was rolled back, because an ORM's transaction that had joined it was. To undo only a part, " +
-  "run that part with { propagation: 'nested' }";
-
-const UNDID_OTHERS =
-  'was rolled back, because a ROLLBACK TO SAVEPOINT in it also undid statements that were sent on ' +
-  "other clients. To undo only a part, run that part with { propagation: 'nested' }";
+import { DONE, noop } from '../core/utils/promises.js';
+import { type Control, isEnd, leavesOpen } from './parse-controls.js';
+import type { ServerDefinition } from './server-transaction.js';
+import type { StatementSink } from './sql-connection.js';
+import type { StatementQueue, Submission } from './statement-queue.js';
+import type { Statement } from './statement.js';
+import type { SqlContext } from './transaction-context.js';
+import { ENDED_EARLY, transactionError } from './transaction-errors.js';
+import type { TransactionManager } from './transaction-manager.js';
+import type { TransactionStrategy } from './transaction-strategy.js';
+import type { Transaction } from './transaction.js';
 
 const opensTransaction = ({ kind }: Control) => kind === 'begin' || kind === 'setModes';
 
-/** A `BEGIN` that has not been ended yet. It either opened `transaction`, or only joined it. */
-interface Begun {
-  readonly transaction: Transaction;
-  readonly isOwn: boolean;
-  readonly holder: string | undefined;
-}
-
 /**
- * One way in to a shared connection: a handle, or a client that an ORM has checked out. It finds each
- * statement's transaction, and makes sure that its `COMMIT` or `ROLLBACK` ends only what it began.
+ * One way in to a lease: a handle, or a client that an ORM has checked out. It gives each statement to
+ * its transaction, and makes sure that its `COMMIT` or `ROLLBACK` ends only what it began.
  */
-export class SqlClient implements Sender {
-  private begun: Begun[] | undefined = undefined;
+export abstract class SqlClient implements StatementSink {
+  /** The `BEGIN`s that it has not ended yet, outermost first. */
+  private begun: TransactionStrategy[] | undefined = undefined;
   /** Set while its `ROLLBACK` is under way, so that the rest of a `Promise.all()` is refused. */
   private rollingBack: Transaction | undefined = undefined;
-  private sent = 0;
-  /** For each of its savepoints, how many statements other clients had sent by then. */
-  private savepoints: Map<string, number> | undefined = undefined;
 
   constructor(
-    readonly connection: SharedConnection,
-    private readonly origin: Exclude<Origin, 'function'>,
+    readonly queue: StatementQueue,
+    readonly manager: TransactionManager,
     /** The transaction that gave it out. It is inside that one from any async context. */
     protected readonly bound?: Transaction,
   ) {}
 
   get isOver(): boolean {
-    return this.connection.isOver;
+    return this.queue.isOver;
+  }
+
+  endLease(): void {
+    this.queue.end();
   }
 
   /** Has the statements that `call` gives the driver's object come to this client. */
   through<Result>(call: () => Result): Result {
-    const { driver } = this.connection;
-    const { sender } = driver;
-    driver.sender = this;
-    try {
-      return call();
-    } finally {
-      if (driver.sender === this) driver.sender = sender;
-    }
+    return this.queue.connection.through(this, call);
   }
 
-  submit(statement: Statement, scope = currentScope()): void {
-    const { text } = statement;
-    const controls = text === undefined ? undefined : this.connection.driver.parse(text);
+  submit(statement: Statement): void {
+    const { controls, context } = statement;
     try {
       // Whoever ends a transaction is cleaning up, in whichever context that happens to be.
-      if (!controls?.every(({ kind }) => kind === 'commit' || kind === 'rollback'))
-        this.assertSuits(scope);
-      const transaction = this.transactionIn(scope);
-      if (transaction?.state === 'committing')
-        return transaction.whenClosed(() => this.submit(statement, scope));
-      if (!controls || !this.control(controls, statement, transaction, scope)) {
-        this.assertUsable(transaction);
-        this.send(statement, transaction, scope);
-      }
+      if (!controls?.every(isEnd)) this.assertSuits(statement);
+      const transaction = this.transactionFor(context);
+      if (transaction?.isCommitting)
+        return transaction.whenClosed(AsyncResource.bind(() => this.submit(statement)));
+      if (!controls) this.send(statement, transaction);
+      else if (controls.length > 1) this.sendScript(statement, controls, transaction);
+      else this.sendControl(statement, controls[0]!, transaction);
     } catch (error) {
-      if (controls && opensTransaction(controls[0]!)) this.onBeginFailed();
-      statement.refuse(error);
+      this.refuse(statement, error);
     }
   }
 
-  /** Rolls back whatever it has begun and not ended. */
+  /** Rolls back whatever it has begun and not ended. Never rejects. */
   abandon(): Promise<unknown> | undefined {
     const unfinished = this.begun?.splice(0).reverse();
     if (!unfinished?.length) return this.rollingBack?.rollback(undefined);
-    return Promise.all(unfinished.map((each) => this.undo(each)));
+    return Promise.all(unfinished.map((each) => this.undo(each, each.rollback())));
   }
 
   assertUsable(transaction: Transaction | undefined): void {
     if (transaction) transaction.assertUsable();
-    else this.connection.assertOpen();
+    else this.queue.assertOpen();
+  }
+
+  // What tells one kind of client from another
+
+  /** What its `BEGIN` comes to inside `outer`. Nothing means that it is sent as it is. */
+  protected abstract strategyFor(
+    definition: ServerDefinition,
+    outer: Transaction | undefined,
+    context: SqlContext,
+  ): TransactionStrategy | undefined;
+
+  /** The transaction that it is in by its own doing, whatever the context. */
+  protected get given(): Transaction | undefined {
+    return this.begun?.at(-1)?.transaction ?? this.rollingBack ?? this.bound;
+  }
+
+  protected transactionFor(context: SqlContext): Transaction | undefined {
+    const { given } = this;
+    const transaction = this.manager.current(context, this.queue, given);
+    if (transaction && transaction !== given?.current) this.manager.admit(transaction, context);
+    return transaction;
+  }
+
+  /** Which of its `BEGIN`s a `COMMIT` or a `ROLLBACK` in `transaction` ends. */
+  protected indexToEnd(begun: readonly TransactionStrategy[], _transaction?: Transaction): number {
+    return begun.length - 1;
   }
 
   /** Throws if a statement would not run as the code that sends it means it to. */
-  protected assertSuits(_scope: Scope): void {
-    assertNoOtherSession(this.connection.holding);
+  protected assertSuits(_statement: Statement): void {
+    const { shared } = this.queue;
+    const wanted = shared && wantedSession(shared.pool);
+    // Code that wants no session may be a callback that has lost its context, and is let through.
+    if (!shared || !wanted || shared.hasSession(wanted)) return;
+    throw new PoolError(
+      'SESSION_MISMATCH',
+      shared.pool.name,
+      `${describePoolKey(shared)}: this statement was not sent, because its connection was borrowed ` +
+        'with other session settings than the running code wants. Get a client, a query runner or a ' +
+        'handle after the settings have changed, and not before.',
+    );
   }
 
-  protected partyIn(scope: Scope): Party {
-    return partyIn(scope);
+  protected callerIn(context: SqlContext): Caller {
+    return callerIn(context);
   }
 
-  protected get isGone(): boolean {
-    return this.isOver;
+  protected submissionOf(statement: Statement): Submission {
+    return { statement, caller: this.callerIn(statement.context) };
+  }
+
+  /** Whether a `ROLLBACK` with no `BEGIN` is only tidying up, so that an error would hide another. */
+  protected isTidying(transaction: Transaction | undefined): boolean {
+    // ORMs also roll back after a BEGIN or a COMMIT that failed.
+    return this.isOver || !!(transaction && (transaction.hasFailed || this.begun));
+  }
+
+  /** Gives what answers a `SET TRANSACTION`, or nothing to have it sent. */
+  protected setModes(_control: Control, _transaction: Transaction): Promise<unknown> | undefined {
+    return undefined;
+  }
+
+  /** The same for a `COMMIT` or a `ROLLBACK` outside any transaction. */
+  protected endNothing(_control: Control): Promise<void> | undefined {
+    return undefined;
+  }
+
+  protected owns(transaction: Transaction | undefined): boolean {
+    return !!this.begun?.some((each) => each.isOwn && each.transaction === transaction);
+  }
+
+  protected refuse(statement: Statement, error: unknown): void {
+    const control = statement.controls?.[0];
+    if (control && opensTransaction(control)) this.onBeginFailed();
+    statement.refuse(error);
   }
 
   protected onBeginFailed(): void {}
 
-  /** Whether nobody else can use the connection, so that its SQL can harm only itself. */
-  protected get isAlone(): boolean {
-    return false;
+  // Sending
+
+  protected send(statement: Statement, transaction: Transaction | undefined): void {
+    this.assertUsable(transaction);
+    const submission = this.submissionOf(statement);
+    if (transaction) transaction.submit(submission);
+    else this.queue.submit(submission, undefined);
   }
 
-  private transactionIn(scope: Scope): Transaction | undefined {
-    // A handle is shared by scopes, so what was begun on it is found by way of the scope.
-    const latest = this.origin === 'handle' ? undefined : this.begun?.at(-1)?.transaction;
-    const given = (latest ?? this.rollingBack ?? this.bound)?.current;
-    if (this.origin === 'dropIn' && !this.bound) return given;
-    const ambient = transactionOn(this.connection, scope);
-    if (!ambient || ambient === given || (given && !ambient.isWithin(given))) return given;
-    if (!given) assertSameSession(ambient);
-    admit(ambient, scope);
-    return ambient;
-  }
-
-  private send(statement: Statement, transaction: Transaction | undefined, scope: Scope): void {
-    const party = this.partyIn(scope);
-    if (transaction) {
-      transaction.statements++;
-      this.sent++;
-      transaction.connection.send(statement, transaction, party);
-    } else {
-      this.connection.send(statement, undefined, party);
-    }
-  }
-
-  /** Returns `false` for a statement that is to be sent as it is. */
-  private control(
-    controls: Control[],
+  /** A text of several statements, one or more of which affect a transaction. */
+  protected sendScript(
     statement: Statement,
+    controls: readonly Control[],
     transaction: Transaction | undefined,
-    scope: Scope,
-  ): boolean {
-    if (controls.length > 1) return this.split(controls, statement, transaction, scope);
-    const control = controls[0]!;
-    const outcome = this.perform(control, transaction, scope);
-    if (!outcome) return false;
-    const command = control.kind === 'setModes' ? 'SET' : control.kind.toUpperCase();
-    this.connection.holding?.holdUntil(outcome);
-    outcome.then(
-      () => statement.answer(command),
-      (error: unknown) => {
-        if (opensTransaction(control)) this.onBeginFailed();
-        statement.refuse(error);
-      },
-    );
-    return true;
-  }
-
-  private split(
-    controls: Control[],
-    statement: Statement,
-    transaction: Transaction | undefined,
-    scope: Scope,
-  ): boolean {
-    if (this.isAlone) return false;
-    const texts = controls.map(({ text }) => text);
-    if (statement.split(texts, (part) => this.submit(part, scope))) return true;
-    if (transaction?.root.origin !== 'function') return false;
+  ): void {
+    if (!transaction) return this.sendWholeScript(statement, controls);
+    let sent = 0;
+    const nextText = () => {
+      const from = sent;
+      sent = this.manager.current(statement.context, this.queue, this.given) ? sent + 1 : Infinity;
+      const texts = controls.slice(from, sent).map(({ text }) => text);
+      return texts.length > 0 ? texts.join(';') : undefined;
+    };
+    if (statement.split(nextText, (part) => this.submit(part))) return;
+    if (!transaction.root.isManaged) return this.send(statement, transaction);
     throw transactionError(transaction, 'refuses a text of several statements that could end it');
   }
 
-  private perform(
-    control: Control,
-    transaction: Transaction | undefined,
-    scope: Scope,
-  ): Promise<unknown> | undefined {
-    if (control.kind === 'rollback' || control.kind === 'commit')
-      return this.end(control, transaction, scope);
-    if (control.kind === 'begin') return this.begin(control, transaction, scope);
+  /** Outside a transaction it is not split, since PostgreSQL runs a whole text as one. */
+  private sendWholeScript(statement: Statement, controls: readonly Control[]): void {
+    const { queue } = this;
+    const { context } = statement;
+    this.send(statement, undefined);
+    let next: Promise<unknown> | undefined;
+    if (leavesOpen(controls)) {
+      next = this.begin({ ifOpen: 'adopt' }, undefined, context);
+    } else if (controls.some(({ kind }) => kind === 'begin')) {
+      // If it fails halfway, the statements of other branches must not run in what it began.
+      next = queue.exclusively(undefined, this.callerIn(context), async () => {
+        if (await queue.connection.inTransaction())
+          await queue.execute(queue.connection.endStatement('ROLLBACK'));
+      });
+    }
+    if (next) this.holdFor(next).catch(noop);
+  }
+
+  private sendControl(statement: Statement, control: Control, transaction?: Transaction): void {
+    const outcome = this.perform(control, transaction, statement.context);
+    if (!outcome) return this.send(statement, transaction);
+    this.holdFor(outcome).then(
+      () => statement.answer(control.kind === 'setModes' ? 'SET' : control.kind.toUpperCase()),
+      (error: unknown) => this.refuse(statement, error),
+    );
+  }
+
+  private holdFor(work: Promise<unknown>): Promise<unknown> {
+    this.queue.shared?.holdUntil(work);
+    return work;
+  }
+
+  /** Gives nothing for a statement that is to be sent as it is. */
+  private perform(control: Control, transaction: Transaction | undefined, context: SqlContext) {
+    if (isEnd(control)) return this.end(control, transaction, context);
+    if (control.kind === 'begin') return this.begin(control, transaction, context);
     if (!transaction) return undefined;
     this.assertUsable(transaction);
-    if (control.kind === 'implicitCommit' && transaction.root.origin === 'function') {
-      const problem = 'refuses this statement, for which MySQL would commit it halfway through';
+    if (control.kind === 'implicitCommit' && transaction.root.isManaged) {
+      const problem =
+        'refuses this statement, for which the server would commit it halfway through';
       throw transactionError(transaction, problem);
     }
-    const isGuest = this.origin === 'dropIn' && transaction.origin !== 'dropIn';
-    if (control.kind === 'setModes') {
-      if (isGuest) return transaction.assertGives(control, this.partyIn(scope));
-      transaction.root.isolation = undefined;
-    } else if (isGuest) {
-      this.trackSavepoint(control, transaction);
-    }
-    return undefined;
+    if (control.kind === 'reset' && transaction.root.isManaged)
+      throw transactionError(transaction, 'refuses to reset its session, which would roll it back');
+    return control.kind === 'setModes' ? this.setModes(control, transaction) : undefined;
   }
 
-  private trackSavepoint({ kind, operand }: Control, transaction: Transaction): void {
-    const byOthers = transaction.statements - this.sent;
-    if (kind === 'savepoint') (this.savepoints ??= new Map()).set(operand!, byOthers);
-    if (kind === 'rollbackTo' && (this.savepoints?.get(operand!) ?? byOthers) !== byOthers)
-      transaction.markRollbackOnly(transaction.lastError, UNDID_OTHERS);
-  }
+  // Beginning and ending
 
   private begin(
-    control: Control,
+    definition: ServerDefinition,
     within: Transaction | undefined,
-    scope: Scope,
+    context: SqlContext,
   ): Promise<unknown> | undefined {
     const outer = within === this.rollingBack ? within?.parent : within;
     const begun = (this.begun ??= []);
     // After a deadlock on MySQL, a new BEGIN needs no ROLLBACK before it.
-    const lost =
-      outer?.hasFailed && !outer.parent && outer.origin === this.origin && this.takeBegun(outer);
-    if (lost) return this.undo(lost).then(() => this.begin(control, undefined, scope));
+    const lost = outer?.hasFailed && !outer.parent && this.owns(outer) && this.takeBegun(outer);
+    if (lost)
+      return this.undo(lost, lost.rollback()).then(() =>
+        this.begin(definition, undefined, context),
+      );
     this.assertUsable(outer);
-    const party = this.partyIn(scope);
-    // A second BEGIN in its own transaction means what it means to the server.
-    if (outer?.origin === this.origin && this.origin !== 'asPgPool') return undefined;
-    const isOwn = !outer || this.origin === 'asPgPool';
-    const transaction = isOwn
-      ? new Transaction(outer?.connection ?? this.connection, outer, this.origin, party, {
-          ...control,
-          probes: this.origin === 'asPgPool',
-        })
-      : outer;
-    const entry = { transaction, isOwn, holder: party.holder };
-    begun.push(entry);
-    if (!isOwn && this.origin === 'dropIn') transaction.join(entry);
-    if (isOwn && this.origin === 'handle') own(transaction, scope);
-    return (isOwn ? transaction.begin() : transaction.assertGives(control, party)).then(
-      // Until now the ORM's callback was not running, so whatever its scope sent was beside it.
-      () => isOwn && this.origin === 'asPgPool' && begun.includes(entry) && own(transaction, scope),
-      async (error: unknown) => {
-        if (begun.includes(entry)) begun.splice(begun.indexOf(entry), 1);
-        if (isOwn) await this.undo(entry, error);
-        else transaction.leave(entry);
-        throw error;
-      },
-    );
+    const strategy = this.strategyFor(definition, outer, context);
+    if (!strategy) return undefined;
+    begun.push(strategy);
+    return strategy.begin().catch(async (error: unknown) => {
+      if (begun.includes(strategy)) begun.splice(begun.indexOf(strategy), 1);
+      await this.undo(strategy, strategy.abort(error));
+      throw error;
+    });
   }
 
   private end(
     control: Control,
     transaction: Transaction | undefined,
-    scope: Scope,
+    context: SqlContext,
   ): Promise<unknown> | undefined {
-    const entry = this.takeBegun(transaction);
-    if (!entry) return this.endWithoutBegin(control, transaction);
-    const ended = control.kind === 'commit' ? this.commit(entry) : this.undo(entry);
+    const strategy = this.takeBegun(transaction);
+    if (!strategy) return this.endWithoutBegin(control, transaction);
+    const ended =
+      control.kind === 'commit' ? this.commit(strategy) : this.undo(strategy, strategy.rollback());
     if (!control.chains) return ended;
-    const { beginning } = entry.transaction;
-    const again: Control = entry.isOwn
-      ? (beginning as unknown as Control)
-      : { kind: 'begin', text: 'BEGIN' };
-    return ended.then(() => this.begin(again, this.transactionIn(scope), scope));
+    return ended.then(() => {
+      const { isOwn, transaction: last } = strategy;
+      const again = isOwn
+        ? { ...(last.parent ? last.definition : last.modes), ifOpen: undefined }
+        : {};
+      return this.begin(again, this.transactionFor(context), context);
+    });
   }
 
-  private takeBegun(transaction: Transaction | undefined): Begun | undefined {
-    const { begun } = this;
-    if (this.origin !== 'handle') return begun?.pop();
-    const index = begun?.findLastIndex((each) => each.transaction === transaction) ?? -1;
-    return index < 0 ? undefined : begun!.splice(index, 1)[0];
+  private takeBegun(transaction: Transaction | undefined): TransactionStrategy | undefined {
+    const index = this.begun ? this.indexToEnd(this.begun, transaction) : -1;
+    return index < 0 ? undefined : this.begun!.splice(index, 1)[0];
   }
 
-  private endWithoutBegin(
-    { kind }: Control,
-    transaction: Transaction | undefined,
-  ): Promise<void> | undefined {
-    const isRollback = kind === 'rollback';
-    // ORMs also roll back after a BEGIN or a COMMIT that failed, and a second error would hide the first.
-    const isAfterFailure = transaction && this.origin !== 'handle' && this.begun !== undefined;
-    if (isRollback && (isAfterFailure || this.isGone || transaction?.hasFailed))
-      return Promise.resolve();
+  private endWithoutBegin(control: Control, transaction: Transaction | undefined) {
+    const isRollback = control.kind === 'rollback';
+    if (isRollback && this.isTidying(transaction)) return DONE;
     this.assertUsable(transaction);
-    if (transaction) {
-      transaction.markRollbackOnly(undefined, ENDED_EARLY);
-      if (isRollback) return Promise.resolve();
-      throw transactionError(transaction, 'cannot be committed by a COMMIT that has no BEGIN');
-    }
-    if (this.origin !== 'asPgPool') return undefined;
-    if (isRollback) return Promise.resolve();
-    const { holding } = this.connection;
-    const message = `${describePlace(holding)}: COMMIT needs a BEGIN on the same client from connect().`;
-    throw new PoolError('TRANSACTION_ABORTED', holding?.pool.name, message);
+    if (!transaction) return this.endNothing(control);
+    transaction.markRollbackOnly(undefined, ENDED_EARLY);
+    if (isRollback) return DONE;
+    throw transactionError(transaction, 'cannot be committed by a COMMIT that has no BEGIN');
   }
 
-  private async commit(entry: Begun): Promise<void> {
-    const { transaction, isOwn } = entry;
-    if (!isOwn) {
-      transaction.leave(entry);
-      return transaction.assertUsable();
-    }
-    disown(transaction);
+  private async commit(strategy: TransactionStrategy): Promise<void> {
     try {
-      const { top } = transaction.connection;
-      if (top !== transaction && top?.origin === 'asPgPool' && top.isWithin(transaction))
-        throw transactionError(transaction, OVERLAPPED);
-      await transaction.commit();
+      await strategy.commit();
     } catch (error) {
-      await this.undo(entry, error);
+      await this.undo(strategy, strategy.abort(error));
       throw error;
     }
   }
 
-  private async undo(entry: Begun, cause = entry.transaction.lastError): Promise<void> {
-    const { transaction, isOwn } = entry;
-    if (!isOwn) {
-      transaction.markRollbackOnly(cause, ORM_ROLLED_BACK);
-      return transaction.leave(entry);
-    }
-    disown(transaction);
-    noteRollback(transaction);
-    if (this.origin !== 'handle') this.rollingBack = transaction;
-    await transaction.rollback(cause);
+  private async undo({ isOwn, transaction }: TransactionStrategy, undoing: Promise<void>) {
+    if (isOwn) this.rollingBack = transaction;
+    await undoing;
     if (this.rollingBack === transaction) this.rollingBack = undefined;
   }
 }

@@ -1,10 +1,10 @@
 import { PoolError, type PoolErrorCode } from '../core/index.js';
-import { describeParty, describePlace, type Party, type Place } from './branch-queue.js';
+import { type Caller, describeCaller, describePoolKey, type PoolKey } from '../context/caller.js';
 
 /** What an error says of the transaction that it is about. */
 interface Subject {
-  readonly party: Party;
-  readonly place: Place | undefined;
+  readonly caller: Caller;
+  readonly poolKey: PoolKey | undefined;
 }
 
 export const ENDED_EARLY =
@@ -24,9 +24,21 @@ export const HAS_FAILED =
   "its own. To run it regardless, use { propagation: 'requiresNew' } or @UsePooled({ isolated: " +
   'true }), or start it from outside the transaction';
 
-export const OVERLAPPED =
-  'was rolled back. Two transactions overlapped on one connection, and the outer one ended first. ' +
-  'Await the inner one, or use createPgPool(), which gives each a connection of its own';
+export const UNDID_OTHERS =
+  'was rolled back, because a ROLLBACK TO SAVEPOINT in it also undid statements that were sent on ' +
+  "other clients. To undo only a part, run that part with { propagation: 'nested' }";
+
+export const OTHER_SESSION =
+  'has other session settings than this work wants, so the work cannot join it. To run it ' +
+  "apart, use { propagation: 'requiresNew' } or @UsePooled({ isolated: true })";
+
+export const cannotJoin = (problem: string): string =>
+  `${problem}. To run apart from it, use { propagation: 'requiresNew' }`;
+
+export const outlastedBy = (participant: Caller, millis: number): string =>
+  `was rolled back, after its commit had waited ${millis} ms for ${describeCaller(participant)}, ` +
+  'which had joined it. Await that call and read or close what it returns, or start it from ' +
+  'afterCommit()';
 
 export const RETURNED_STREAM =
   'was rolled back, because its work returned a stream that is still open, and it cannot commit ' +
@@ -37,15 +49,15 @@ export const neverEnded = (symptom: string): string =>
   'stream, use @UsePooled(). To give it more time, raise maxWaitMillis on the call';
 
 export function transactionError(
-  { party, place }: Subject,
+  { caller, poolKey }: Subject,
   problem: string,
   cause?: unknown,
   code: PoolErrorCode = 'TRANSACTION_ABORTED',
 ): PoolError {
-  const start = place ? `${describePlace(place)}: the` : 'The';
-  const owner = party.holder === undefined ? '' : ` of ${describeParty(party)}`;
+  const start = poolKey ? `${describePoolKey(poolKey)}: the` : 'The';
+  const owner = caller.holder === undefined ? '' : ` of ${describeCaller(caller)}`;
   const message = `${start} transaction${owner} ${problem}.`;
-  return new PoolError(code, place?.pool.name, message, { cause });
+  return new PoolError(code, poolKey?.pool.name, message, { cause });
 }
 
 export function unknownOutcomeError(subject: Subject, cause: unknown): PoolError {

@@ -1,29 +1,31 @@
+import { callerIn, currentContext } from '../context/async-context.js';
+import { HeldLock } from '../context/lock.js';
+import { SharedLease } from '../context/shared-lease.js';
 import { handleBehind, pinHandle, unwrap } from '../core/handle/lease-handle.js';
-import type { SqlDialect } from './driver-connection.js';
-import { poolsWithDropIns } from './drop-in-registry.js';
-import { Holding, wantedSession } from '../context/holding.js';
-import { admit, transactionOn } from './legacy/owned-transaction.js';
-import { runTransaction } from './run-transaction.js';
-import { currentScope, partyIn } from '../context/scope.js';
-import type { SharedConnection } from './shared-connection.js';
-import { bindHandle, boundTransactionOf, currentLoanOf, shareConnection } from './sql-handle.js';
-import { takeTurn } from '../context/turns.js';
+import { bindHandle, boundTransactionOf } from './bind-handle.js';
+import { DataSource, openQueue } from './data-source.js';
+import type { SqlClient } from './sql-client.js';
+import { SqlConnection, type SqlDialect } from './sql-connection.js';
+import type { StatementQueue } from './statement-queue.js';
+import { TransactionManager } from './transaction-manager.js';
 
-/** Lets drop-in pools join a transaction on a lease from `pool.use()`, whose borrower returns it. */
-function findLease(object: object): Holding | undefined {
-  for (const pool of poolsWithDropIns()) {
-    const lease = pool.internals.leases().find((each) => each.object === object);
-    if (lease) return new Holding(pool, lease.describe(0).key, lease, wantedSession(pool));
-  }
-  return undefined;
-}
-
-/** `db` is a handle, or a bare connection. */
-export function connectionBehind(db: object, dialect: SqlDialect): SharedConnection {
+/** `db` is a handle, an object from `pool.use()`, or a connection that belongs to no pool. */
+export function queueBehind(
+  db: object,
+  dialect: SqlDialect,
+): { queue: StatementQueue; manager: TransactionManager } {
   const object = unwrap(db);
   const work = handleBehind(db)?.pendingWork;
-  if (work instanceof Holding) return shareConnection(object, dialect, work);
-  return currentLoanOf(object) ?? shareConnection(object, dialect, findLease(object));
+  let shared = work instanceof SharedLease ? work : undefined;
+  const client = shared ? undefined : (SqlConnection.find(object)?.sink as SqlClient | undefined);
+  if (client) return client;
+  shared ??= DataSource.adopt(object);
+  if (!shared) {
+    const manager = new TransactionManager();
+    return { queue: openQueue(object, dialect, undefined, manager), manager };
+  }
+  const source = DataSource.of(shared.pool);
+  return { queue: source.queueOf(shared, dialect), manager: source.transactions };
 }
 
 export async function transactionOnHandle<T extends object, Result>(
@@ -31,36 +33,35 @@ export async function transactionOnHandle<T extends object, Result>(
   dialect: SqlDialect,
   work: (db: T) => Result | PromiseLike<Result>,
 ): Promise<Result> {
-  const scope = currentScope();
-  const home = connectionBehind(db, dialect);
-  const given = boundTransactionOf(db)?.current;
-  const ambient = transactionOn(home, scope);
-  const parent = ambient && (!given || ambient.isWithin(given)) ? ambient : given;
-  const connection = parent?.connection ?? home;
-  const { holding } = connection;
-  const handle = connection === home ? pinHandle(db) : (holding!.handle as T);
-  const party = partyIn(scope);
+  const context = currentContext();
+  const { queue: home, manager } = queueBehind(db, dialect);
+  const parent = manager.current(context, home, boundTransactionOf(db));
+  const queue = parent?.queue ?? home;
+  const { shared } = queue;
+  const handle = queue === home ? pinHandle(db) : (shared!.handle as T);
+  const { holder, maxWaitMillis } = callerIn(context);
+  const caller = { holder, maxWaitMillis };
 
-  holding?.hold();
+  shared?.hold();
   try {
-    if (parent?.state === 'committing') {
+    if (parent?.isCommitting) {
       await parent.closed();
       return await transactionOnHandle(db, dialect, work);
     }
     parent?.assertUsable();
-    if (parent) admit(parent, scope);
-    parent?.join(party);
-    const turn = await takeTurn(parent ?? holding ?? connection, scope, party, holding);
+    parent?.definition.observer?.onJoin(context);
+    parent?.join(caller);
+    const lock = await HeldLock.acquire(parent ?? shared ?? queue, context.lock, caller, shared);
     try {
-      const plan = { connection, parent, party, options: { probes: true }, isLazy: false };
-      return (await runTransaction(plan, { ...scope, turns: turn.turns }, (transaction) =>
-        work(bindHandle(handle, transaction)),
+      const plan = { queue, parent, caller, rules: {}, ifOpen: 'nest', isLazy: false } as const;
+      return (await manager.run(plan, { ...context, lock }, (transaction) =>
+        work(bindHandle(handle, transaction, manager)),
       )) as Result;
     } finally {
-      turn.end();
+      lock.release();
     }
   } finally {
-    parent?.leave(party);
-    void holding?.letGo();
+    parent?.leave(caller);
+    void shared?.letGo();
   }
 }

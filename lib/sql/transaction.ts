@@ -1,143 +1,216 @@
+import type { AsyncContext } from '../context/async-context.js';
+import { type Caller, describeCaller, type PoolKey, waitLimitOf } from '../context/caller.js';
 import { startTimer } from '../core/utils/detached.js';
 import { DONE, noop } from '../core/utils/promises.js';
-import type { TransactionModes } from './driver-connection.js';
-import type { SharedConnection, Step } from './shared-connection.js';
+import { Participants } from './participants.js';
+import { SavepointGuard } from './savepoint-guard.js';
+import { ServerTransaction, type ServerDefinition } from './server-transaction.js';
+import type { Level, StatementQueue, Submission } from './statement-queue.js';
+import type { Statement } from './statement.js';
 import {
+  cannotJoin,
   ENDED_EARLY,
   ERROR_WAS_CAUGHT,
   HAS_FAILED,
   JOINED_CALL_FAILED,
+  outlastedBy,
   transactionError,
+  UNDID_OTHERS,
   unknownOutcomeError,
 } from './transaction-errors.js';
-import { describeParty, type Party, type Place, waitLimitOf, BranchQueue } from './branch-queue.js';
+import type { TransactionModes } from './transaction-modes.interface.js';
 
-/**
- * What ends a transaction: the end of a function, or SQL sent on a handle, on a drop-in pool's client
- * or on one from `asPgPool()`.
- */
-export type Origin = 'function' | 'handle' | 'dropIn' | 'asPgPool';
+/** How long work that has lost its connection gets to end by itself. */
+const GRACE_MILLIS = 1000;
 
-export interface Beginning extends TransactionModes {
-  /** The caller's own `BEGIN`, and the modes in it. */
-  readonly text?: string;
-  readonly operand?: string;
-  /** Whether the connection may be in a transaction that was begun before anyone was watching. */
-  readonly probes?: boolean;
+/** A rollback waits only for the statement that is running, which a limit could not hurry. */
+const PATIENTLY: Caller = { holder: undefined, maxWaitMillis: Number.MAX_SAFE_INTEGER };
+
+export interface TransactionDefinition extends ServerDefinition {
+  /** Whether a function's end commits it, as against SQL that a client sends. */
+  readonly isManaged: boolean;
+  /** The caller's lease, if that was too busy to run on. Its handle leads here. */
+  readonly replaces?: StatementQueue | undefined;
+  readonly observer?: TransactionObserver;
 }
 
-/** Waits for the server alone, which a limit could not hurry. */
-const PATIENTLY: Party = { holder: undefined, maxWaitMillis: Number.MAX_SAFE_INTEGER };
+/** Follows a transaction on behalf of whoever began it. */
+export interface TransactionObserver {
+  /** Whether work that outlives its rollback runs without it, in place of being refused. */
+  readonly endsWithRollback: boolean;
+  /** A statement or a call is joining it by way of its context alone. */
+  onJoin(context: AsyncContext): void;
+  /** One of its statements has been answered, or a level inside it has closed. */
+  onReply(): void;
+}
+
+/** A drop-in's client. */
+interface Releasable {
+  release(): void;
+}
 
 /** One level of transaction on a connection: the real one, or a savepoint inside it. */
-export class Transaction {
+export class Transaction implements Level {
   readonly root: Transaction;
-  readonly line: BranchQueue<Step>;
-  state: 'open' | 'committing' | 'committed' | 'failed' = 'open';
-  /** Whether the server is done with it. One that has failed may still await its rollback. */
-  isClosed = false;
-  /** The `BEGIN` that will travel with the first statement. */
-  unsentBegin: string | undefined = undefined;
-  /** The caller's lease, if that was busy. Its handle leads here. */
-  replaces: SharedConnection | undefined = undefined;
-  /** A serialization failure or a deadlock was reported, whatever became of the error. */
-  sawConflict = false;
-  /** The last error that one of its statements got. */
-  lastError: unknown = undefined;
-  /** How many statements it has been given. */
-  statements = 0;
-  /** The clients of drop-in pools that are checked out in it, at any level. Only the root has them. */
-  checkouts: Set<{ release(): void }> | undefined = undefined;
-  isolation: string | undefined;
-  /** Called as each of its statements is answered. */
-  onAnswer: (() => void) | undefined = undefined;
-  /** Rejects the call that runs it, without waiting any longer for its work. */
-  failCall: ((error: unknown) => void) | undefined = undefined;
-  private readonly depth: number;
-  private isBegun = false;
-  private wasEndedBySql = false;
-  private isSavepoint: boolean;
+  readonly depth: number;
+  /** One that is `failed` takes no more work, and awaits its rollback. */
+  private state: 'open' | 'committing' | 'committed' | 'failed' | 'rolledBack' = 'open';
+  private readonly server: ServerTransaction;
+  /** Why it can only roll back. */
   private failure: { problem: string; cause: unknown } | undefined = undefined;
-  /** The calls and the nested transactions that the commit waits for. */
-  private members: Set<Party> | undefined = undefined;
-  private onLastMember: (() => void) | undefined = undefined;
-  private closeListeners: (() => void)[] | undefined = undefined;
-  private commitHooks: (() => void)[] | undefined = undefined;
   private makeRefusal: (() => unknown) | undefined = undefined;
+  private latestError: unknown = undefined;
+  private conflicted = false;
+  private statements = 0;
+  /** Where its late work belongs once it has committed: its parent, or a level further out. */
+  private successor: Transaction | undefined;
+  private participants: Participants | undefined = undefined;
+  /** The drop-ins' clients that are checked out at any level. Only the root has them. */
+  private clients: Set<Releasable> | undefined = undefined;
+  private savepoints: SavepointGuard | undefined = undefined;
+  private closeListeners: (() => void)[] | undefined = undefined;
+  private interruptWork: ((error: unknown) => void) | undefined = undefined;
   private undoing: Promise<void> | undefined = undefined;
 
   constructor(
-    readonly connection: SharedConnection,
+    readonly queue: StatementQueue,
     readonly parent: Transaction | undefined,
-    readonly origin: Origin,
-    readonly party: Party,
-    readonly beginning: Beginning,
+    readonly caller: Caller,
+    readonly definition: TransactionDefinition,
   ) {
     this.root = parent?.root ?? this;
     this.depth = parent ? parent.depth + 1 : 0;
-    this.line = new BranchQueue(connection.holding);
-    this.isSavepoint = parent !== undefined;
-    this.isolation = beginning.isolation;
+    this.successor = parent;
+    this.server = new ServerTransaction(queue, parent?.server, definition);
     parent?.join(this);
   }
 
-  get holder(): string | undefined {
-    return this.party.holder;
+  static innermostOn(queue: StatementQueue): Transaction | undefined {
+    return queue.innermost as Transaction | undefined;
   }
 
-  get place(): Place | undefined {
-    return this.connection.holding;
+  get holder(): string | undefined {
+    return this.caller.holder;
+  }
+
+  get poolKey(): PoolKey | undefined {
+    return this.queue.shared;
+  }
+
+  get isManaged(): boolean {
+    return this.definition.isManaged;
+  }
+
+  get isOpen(): boolean {
+    return this.state === 'open';
+  }
+
+  get isCommitting(): boolean {
+    return this.state === 'committing';
   }
 
   get hasFailed(): boolean {
-    return this.state === 'failed';
+    return this.state === 'failed' || this.state === 'rolledBack';
+  }
+
+  /** Whether the server is done with it. */
+  get isClosed(): boolean {
+    return this.state === 'committed' || this.state === 'rolledBack';
+  }
+
+  /** Whether it and every level around it have committed. */
+  get isCommitted(): boolean {
+    return this.root.state === 'committed' && !this.current;
+  }
+
+  /** A serialization failure or a deadlock was reported, whatever became of the error. */
+  get sawConflict(): boolean {
+    return this.root.conflicted;
+  }
+
+  /** The last error that one of its statements got. */
+  get lastError(): unknown {
+    return this.latestError;
+  }
+
+  /** The modes that it has now, which `SET TRANSACTION` may have changed. */
+  get modes(): TransactionModes {
+    return this.root.server.modes;
   }
 
   /** Where work that starts in this one's context belongs now. */
   get current(): Transaction | undefined {
-    // What follows a ROLLBACK on a handle is meant to run without it.
-    const isPast = this.state === 'committed' || (this.isClosed && this.origin === 'handle');
-    return isPast ? this.parent?.current : this;
+    if (!this.isPast) return this;
+    let found = this.successor;
+    while (found?.isPast) found = found.successor;
+    // Shortens the path, so that deep nesting is walked only once.
+    for (let level = this.successor; level !== found;) {
+      const next: Transaction | undefined = level!.successor;
+      level!.successor = found;
+      level = next;
+    }
+    return (this.successor = found);
+  }
+
+  private get isPast(): boolean {
+    if (this.state === 'committed') return true;
+    return this.state === 'rolledBack' && !!this.definition.observer?.endsWithRollback;
   }
 
   isWithin(other: Transaction): boolean {
-    return this === other || (this.parent?.isWithin(other) ?? false);
+    const { queue } = this;
+    if (queue.isOpen(this)) return other.depth <= this.depth && queue.isOpen(other);
+    let level = this.parent;
+    while (level && level.depth > other.depth) level = level.parent;
+    return other === this || other === level;
   }
 
   /** Throws if work may no longer start in it. */
   assertUsable(): void {
     if (this.hasFailed) throw this.makeRefusal!();
-    this.connection.assertOpen();
+    this.queue.assertOpen();
   }
 
-  /** Rejects if a call that asks for `modes` cannot have them here. */
-  async assertGives({ isolation, readOnly }: TransactionModes, party: Party): Promise<void> {
-    const { root, connection } = this;
-    const refuse = (problem: string) =>
-      transactionError(
-        root,
-        `${problem}. To run apart from it, use { propagation: 'requiresNew' }`,
-      );
-    if (readOnly === false && root.beginning.readOnly)
-      throw refuse(`is read-only, so ${describeParty(party)} cannot join it to write`);
+  /** Rejects if a caller that asks for `modes` cannot have them here. */
+  async assertGives({ isolation, readOnly }: TransactionModes, caller: Caller): Promise<void> {
+    const { root } = this;
+    const name = describeCaller(caller);
+    if (readOnly === false && this.modes.readOnly)
+      throw transactionError(root, cannotJoin(`is read-only, so ${name} cannot join it to write`));
     if (!isolation) return;
     this.assertUsable();
-    root.isolation ??= await connection.exclusively(this, party, () =>
-      connection.driver.isolation(),
-    );
-    if (isolation !== root.isolation)
-      throw refuse(
-        `is ${root.isolation}, so ${describeParty(party)} cannot join it as ${isolation}`,
+    const actual =
+      this.modes.isolation ??
+      (await this.queue.exclusively(this, caller, () => root.server.readIsolation()));
+    if (isolation !== actual)
+      throw transactionError(
+        root,
+        cannotJoin(`is ${actual}, so ${name} cannot join it as ${isolation}`),
       );
   }
 
-  join(member: Party): void {
-    (this.members ??= new Set()).add(member);
+  // Those who take part
+
+  join(participant: Caller): void {
+    (this.participants ??= new Participants()).add(participant);
   }
 
-  leave(member: Party): void {
-    this.members?.delete(member);
-    if (!this.members?.size) this.onLastMember?.();
+  leave(participant: Caller): void {
+    this.participants?.delete(participant);
+  }
+
+  /** The client is released if the transaction rolls back, since an ORM that was refused may never. */
+  addClient(client: Releasable): void {
+    (this.root.clients ??= new Set()).add(client);
+  }
+
+  removeClient(client: Releasable): void {
+    this.root.clients?.delete(client);
+  }
+
+  submit(submission: Submission): void {
+    this.statements++;
+    this.queue.submit(submission, this);
   }
 
   /** Lets the work go on, and turns the commit into a rollback. */
@@ -160,111 +233,137 @@ export class Transaction {
     return new Promise((resolve) => this.whenClosed(resolve));
   }
 
-  afterCommit(hook: () => void): void {
-    (this.commitHooks ??= []).push(hook);
+  /** `interrupt` rejects the call that runs it, without waiting any longer for its work. */
+  onInterrupt(interrupt: (error: unknown) => void): void {
+    this.interruptWork = interrupt;
   }
+
+  // Beginning
 
   /** Opens it without a round trip, if the `BEGIN` can go with the first statement. */
   beginLazily(): boolean {
-    const { connection } = this;
-    const { driver } = connection;
-    if (this.parent || !driver.defersBegin || !connection.isIdleIn(undefined)) return false;
-    this.unsentBegin = driver.beginStatements(this.beginning)[0];
-    connection.enter(this);
+    if (this.parent || !this.queue.isIdleIn(undefined) || !this.server.defer()) return false;
+    this.queue.enter(this);
     return true;
   }
 
   /** If this rejects, the caller must roll back. */
   async begin(): Promise<void> {
     this.parent?.assertUsable();
-    await this.connection.exclusively(this.parent, this.party, async () => {
+    await this.queue.exclusively(this.parent, this.caller, async () => {
       this.assertUsable();
-      this.connection.enter(this);
-      if (!this.parent && this.beginning.probes)
-        this.isSavepoint = await this.connection.driver.inTransaction();
-      await (this.isSavepoint ? this.setSavepoint() : this.beginOutermost());
+      this.queue.enter(this);
+      await this.root.sendDeferredBegin();
+      await this.server.begin();
     });
   }
 
-  takeBegin(): string {
-    const text = this.unsentBegin!;
-    this.unsentBegin = undefined;
-    this.isBegun = true;
-    return text;
+  private sendDeferredBegin(): Promise<void> | undefined {
+    const begin = this.server.takeDeferredBegin();
+    if (begin === undefined) return undefined;
+    return this.queue.execute(begin).then(
+      () => this.assertUsable(),
+      (error: unknown) => (this.fail(error), Promise.reject(error)),
+    );
   }
 
-  async sendBegin(): Promise<void> {
-    try {
-      await this.connection.driver.execute(this.takeBegin());
-    } catch (error) {
-      this.fail(error);
-      throw error;
-    }
-    this.assertUsable();
+  // What the queue tells it
+
+  beforeSend(submission: Submission): string | Promise<unknown> | undefined {
+    const { statement, client } = submission;
+    const control = statement.controls?.[0];
+    if (client && control?.kind === 'savepoint') this.savepoints ??= new SavepointGuard();
+    if (this.savepoints?.undoesOthers(submission))
+      this.markRollbackOnly(this.latestError, UNDID_OTHERS);
+    return statement.carriesBegin ? this.server.takeDeferredBegin() : this.sendDeferredBegin();
   }
 
-  /** Hears of a statement's end. Nothing more is sent until what this returns has resolved. */
-  check(error: unknown, mayHaveEnded: boolean | undefined): Promise<void> | undefined {
-    const { root, connection } = this;
-    if (error) this.lastError = error;
-    if (error && connection.driver.isConflict(error)) root.sawConflict = true;
-    if (!mayHaveEnded || !root.isBegun || root.wasEndedBySql || root.hasFailed || connection.isOver)
-      return undefined;
-    const ended = () => {
-      // A migration's DDL commits as it goes, and whoever wrote its BEGIN expects that.
-      root.wasEndedBySql = !error && root.origin !== 'function';
-      if (root.wasEndedBySql) return;
-      root.markRollbackOnly(error, ENDED_EARLY);
-      root.fail(error);
-    };
-    return connection.driver
-      .inTransaction()
-      .then((isOpen) => (isOpen ? undefined : ended()), ended);
+  afterReply(statement: Statement, error: unknown, isOpen?: boolean): Promise<void> | undefined {
+    const { root, queue } = this;
+    this.definition.observer?.onReply();
+    if (error) this.latestError = error;
+    if (error && queue.connection.isConflict(error)) root.conflicted = true;
+    for (const control of statement.controls ?? [])
+      if (control.kind === 'setModes') root.server.setModes(error ? undefined : control);
+    if (isOpen || !root.server.isBegun || root.hasFailed || queue.isOver) return undefined;
+    const onEnded = () => root.onEndedByServer(statement, error);
+    if (isOpen === false) return void onEnded();
+    return queue.connection.inTransaction().then((is) => (is ? undefined : onEnded()), onEnded);
   }
+
+  private onEndedByServer({ controls }: Statement, error: unknown): void {
+    // A migration's DDL commits as it goes, even if it then fails. Whoever wrote its BEGIN expects that.
+    const kinds = controls?.map(({ kind }) => kind) ?? [];
+    const isExpected = error ? kinds.includes('implicitCommit') : !kinds.includes('reset');
+    if (isExpected && !this.isManaged) return this.server.markEnded();
+    this.markRollbackOnly(error, ENDED_EARLY);
+    this.fail(error);
+  }
+
+  onLeaseEnded(makeError: () => unknown, wasRevoked: boolean): void {
+    this.fail(makeError(), makeError);
+    if (!wasRevoked || !this.interruptWork) return;
+    const timer = startTimer(() => this.interruptWork?.(makeError()), GRACE_MILLIS, true);
+    this.whenClosed(() => clearTimeout(timer));
+  }
+
+  // Ending
 
   /** Whether there is work that was started in it and not awaited. */
   get hasPendingWork(): boolean {
-    return !!this.members?.size || !!this.root.checkouts?.size || !this.connection.isIdleIn(this);
+    return !!this.participants?.first || !!this.root.clients?.size || !this.queue.isIdleIn(this);
   }
 
-  /** Waits for that work, and rejects if a call that joined outlasts the limit. */
+  /** Waits for that work, and rejects if a participant outlasts the limit. */
   async finishPendingWork(): Promise<void> {
-    const limit = waitLimitOf(this.party, this.place);
+    const limit = waitLimitOf(this.caller, this.poolKey);
     const deadline = performance.now() + limit;
     let seen: number;
     do {
       seen = this.statements;
-      while (this.members?.size && !this.hasFailed) await this.membersLeft(deadline, limit);
+      while (this.participants?.first && !this.hasFailed) {
+        const { first } = this.participants;
+        if (!(await this.participants.left(deadline - performance.now())))
+          throw transactionError(this, outlastedBy(this.participants.first ?? first, limit));
+      }
       if (this.hasFailed) return;
-      await this.connection
-        .exclusively(this, this.party, () => DONE)
+      await this.queue
+        .exclusively(this, this.caller, () => DONE)
         .catch((error: unknown) => {
           throw this.hasFailed ? this.commitError() : error;
         });
       // An answer may lead straight to another statement, many promises deep in an ORM.
       await new Promise((resolve) => setImmediate(resolve));
-    } while (this.members?.size || (seen !== this.statements && performance.now() < deadline));
+    } while (
+      this.participants?.first ||
+      (seen !== this.statements && performance.now() < deadline)
+    );
   }
 
   /** If this rejects, the caller must roll back. */
   commit(): Promise<void> {
     if (this.hasFailed) return Promise.reject(this.commitError());
     this.state = 'committing';
-    return this.connection.exclusively(this, this.party, async () => {
+    return this.queue.exclusively(this, this.caller, async () => {
       if (this.failure) throw this.commitError();
-      if (this.isSavepoint) await this.connection.driver.execute(`RELEASE ${this.savepoint}`);
-      else if (!this.unsentBegin) await this.commitOutermost();
+      let isCommitted: boolean;
+      try {
+        isCommitted = await this.server.commit();
+      } catch (error) {
+        throw this.server.isSavepoint ? error : this.failedCommitError(error);
+      }
+      if (!isCommitted) throw transactionError(this, ERROR_WAS_CAUGHT, this.latestError);
       // An outer level may have failed meanwhile.
       if (this.parent && this.hasFailed) throw this.commitError();
-      this.state = 'committed';
-      this.close();
+      this.parent?.savepoints?.noteWorkOf(this);
+      this.close('committed');
     });
   }
 
   /** Never rejects, so that it cannot hide the error that led to it. */
   rollback(cause: unknown): Promise<void> {
     if (this.isClosed) return DONE;
-    return (this.undoing ??= this.undo(cause).then(() => this.close()));
+    return (this.undoing ??= this.undo(cause).then(() => this.close('rolledBack')));
   }
 
   /** Refuses all further work in it and in the levels inside it. */
@@ -273,119 +372,48 @@ export class Transaction {
     this.state = 'failed';
     this.makeRefusal = makeError;
     this.failure ??= { problem: 'was rolled back', cause };
-    const { connection } = this;
-    const innermost = connection.top;
-    const isEntered = innermost?.isWithin(this);
-    if (isEntered) connection.top = this;
-    for (let inner = innermost; isEntered && inner !== this; inner = inner!.parent) {
-      inner!.fail(cause, makeError);
-      // Its own rollback may be waiting there, and this level's will do for both.
-      inner!.line.refuseAll(makeError);
-    }
-    this.line.unblock();
-    this.line.refuseAll(makeError);
-    this.onLastMember?.();
+    for (const inner of this.queue.unwind(this, makeError))
+      (inner as Transaction).fail(cause, makeError);
+    this.participants?.stopWaiting();
   }
 
   private abortedError(): Error {
     return transactionError(this, HAS_FAILED, this.failure?.cause);
   }
 
-  private get savepoint(): string {
-    return `SAVEPOINT nestjs_pool_${this.depth + 1}`;
-  }
-
   private commitError(): unknown {
-    if (this.connection.isOver) return this.connection.endedError();
+    if (this.queue.isOver) return this.queue.endedError();
     return transactionError(this, this.failure!.problem, this.failure!.cause);
   }
 
-  private async beginOutermost(): Promise<void> {
-    const { driver } = this.connection;
-    const { text } = this.beginning;
-    this.isBegun = true;
-    for (const each of text ? [text] : driver.beginStatements(this.beginning))
-      await driver.execute(each);
-  }
-
-  private async setSavepoint(): Promise<void> {
-    const { driver } = this.connection;
-    if (this.root.unsentBegin) await this.root.sendBegin();
-    await driver.execute(this.savepoint);
-    this.isBegun = true;
-    // The server refuses what the outer transaction cannot give, such as stricter isolation.
-    if (this.beginning.operand) await driver.execute(`SET TRANSACTION ${this.beginning.operand}`);
-  }
-
-  private async commitOutermost(): Promise<void> {
-    const { driver, holding } = this.connection;
-    let isCommitted: boolean;
-    try {
-      isCommitted = await driver.commit();
-    } catch (error) {
-      holding?.lease.reportError(error);
-      this.sawConflict ||= driver.isConflict(error);
-      if (driver.isRefusal(error)) throw error;
-      this.connection.close();
-      throw unknownOutcomeError(this, error);
-    }
-    if (isCommitted) return;
-    this.isBegun = false;
-    throw transactionError(this, ERROR_WAS_CAUGHT, this.lastError);
+  private failedCommitError(error: unknown): unknown {
+    const { connection, shared } = this.queue;
+    shared?.lease.reportError(error);
+    this.conflicted ||= connection.isConflict(error);
+    if (connection.isRefusal(error)) return error;
+    this.queue.close();
+    return unknownOutcomeError(this, error);
   }
 
   private async undo(cause: unknown): Promise<void> {
-    const { connection, parent } = this;
+    const { queue, parent } = this;
     this.fail(cause);
-    if (connection.top !== this || connection.isOver) return;
-    connection.abortStream(this.abortedError());
-    const { driver } = connection;
-    const send = async () => {
-      if (!this.isBegun) return;
-      try {
-        if (this.isSavepoint) {
-          await driver.execute(`ROLLBACK TO ${this.savepoint}`);
-          await driver.execute(`RELEASE ${this.savepoint}`);
-        } else {
-          await driver.rollback();
-        }
-      } catch (error) {
-        // What this level did is still there, so nothing may be committed.
-        if (parent) this.root.fail(error);
-        else connection.close();
-      }
-    };
-    await connection.exclusively(this, PATIENTLY, send).catch(noop);
+    if (queue.innermost !== this || queue.isOver) return;
+    queue.abortStream(() => this.abortedError());
+    // If it fails, what this level did is still there, so nothing may be committed.
+    const send = () =>
+      this.server.rollback().catch((error) => (parent ? this.root.fail(error) : queue.close()));
+    await queue.exclusively(this, PATIENTLY, send).catch(noop);
   }
 
-  private close(): void {
-    const { parent, commitHooks } = this;
-    this.isClosed = true;
-    this.commitHooks = this.failCall = undefined;
-    this.connection.leave(this);
+  private close(state: 'committed' | 'rolledBack'): void {
+    const { parent } = this;
+    this.state = state;
+    this.interruptWork = undefined;
+    this.queue.leave(this);
     parent?.leave(this);
-    parent?.onAnswer?.();
+    parent?.definition.observer?.onReply();
     this.closeListeners?.splice(0).forEach((listener) => listener());
-    // They can send nothing more, and an ORM that was refused may never release them.
-    if (this.hasFailed) this.checkouts?.forEach((checkout) => checkout.release());
-    else commitHooks?.forEach((hook) => (parent ? parent.afterCommit(hook) : queueMicrotask(hook)));
-  }
-
-  private membersLeft(deadline: number, limit: number): Promise<void> {
-    return new Promise((resolve, reject) => {
-      const giveUp = () => {
-        const [member] = this.members!;
-        const problem =
-          `was rolled back, after its commit had waited ${limit} ms for ${describeParty(member!)}, ` +
-          'which had joined it. Await that call and read or close what it returns, or start it ' +
-          'from afterCommit()';
-        reject(transactionError(this, problem));
-      };
-      const timer = startTimer(giveUp, Math.max(0, deadline - performance.now()), true);
-      this.onLastMember = () => {
-        clearTimeout(timer);
-        resolve();
-      };
-    });
+    if (this.hasFailed) this.clients?.forEach((client) => client.release());
   }
 }

@@ -2,7 +2,7 @@ import { GenericObjectPool, PoolError } from '../core/index.js';
 import { noop } from '../core/utils/promises.js';
 import { describePool } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
-import { currentScope, scopes } from '../nest/scope.js';
+import { currentContext, contextStorage } from '../nest/call-context.js';
 import { fakeDialect } from '../sql/fake-dialect.js';
 
 /** Lends the one fake to any number of callers, for any key, and never closes it. */
@@ -21,8 +21,8 @@ function poolOf(name: string, fake: object): AnyPool {
  */
 export function withPooled<Result>(fakes: Record<string, object>, test: () => Result): Result {
   const pools = new Map(Object.entries(fakes).map(([name, fake]) => [name, poolOf(name, fake)]));
-  const scope = currentScope();
-  const outer = scope.locator;
+  const context = currentContext();
+  const outer = context.locator;
   const locator: PoolLocator = {
     overrides: true,
     get(name) {
@@ -32,5 +32,5 @@ export function withPooled<Result>(fakes: Record<string, object>, test: () => Re
       throw new PoolError('POOL_NOT_FOUND', name, message);
     },
   };
-  return scopes.run({ ...scope, root: undefined, locator }, test);
+  return contextStorage.run({ ...context, root: undefined, locator }, test);
 }

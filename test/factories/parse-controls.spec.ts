@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { MYSQL_SYNTAX } from '../../lib/drivers/mysql/mysql.dialect.js';
-import { POSTGRES_SYNTAX } from '../../lib/drivers/postgres/postgres.dialect.js';
+import { MYSQL_SYNTAX } from '../../lib/drivers/mysql/mysql.syntax.js';
+import { POSTGRES_SYNTAX } from '../../lib/drivers/postgres/postgres.syntax.js';
 import { parseControls } from '../../lib/sql/parse-controls.js';
 
 const kindsIn = (text: string, syntax) =>

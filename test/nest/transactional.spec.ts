@@ -68,7 +68,7 @@ describe('@Transactional', () => {
 
   it.each([
     [{ isolation: 'snapshot' }, /isolation.*one of 'read uncommitted'/],
-    [{ propagation: 'never' }, /propagation.*'requiresNew'/],
+    [{ propagation: 'sometimes' }, /propagation.*'requiresNew'/],
     [{ retries: -1 }, /retries/],
     [{ readonly: true }, /Did you mean readOnly/],
     [{ exclusive: true }, /"exclusive" is not an option/],

@@ -4,7 +4,11 @@ import { limitsOf } from '../config/resolve-config.js';
 import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
 import type { PoolBudget } from '../interfaces/pool-budget.interface.js';
-import type { InternalLease, PoolInternals } from '../interfaces/pool-internals.interface.js';
+import type {
+  InternalLease,
+  PoolExtension,
+  PoolInternals,
+} from '../interfaces/pool-internals.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
 import { busiestOf, statsOf } from '../stats/reports.js';
 import { Deadlines } from '../utils/deadlines.js';
@@ -28,6 +32,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
   readonly stats = (key?: string) => statsOf(this, key);
   readonly busiest = (limit: number) => busiestOf(this, limit);
   readonly allowDuplicate = (object: T) => void this.lifecycle.alive.delete(object);
+  extension: PoolExtension<T> | undefined = undefined;
   /** Unset once the pool has finished closing. */
   private closeDeadlines: Deadlines | undefined = new Deadlines(true);
   private closing: Promise<void> | undefined = undefined;
@@ -56,6 +61,26 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
 
   get maxWaitMillis(): number {
     return this.slots.config.maxWaitMillis;
+  }
+
+  extend(extension: PoolExtension<T>): void {
+    this.extension = extension;
+  }
+
+  prepare(given: InternalLease<T>, session: unknown): Promise<unknown> | undefined {
+    const lease = given as PoolLease<T>;
+    let work: Promise<unknown> | undefined;
+    try {
+      const extending = this.extension?.prepare(lease.object);
+      work = extending?.then(() => lease.applySession(session)) ?? lease.applySession(session);
+    } catch (error) {
+      work = Promise.reject(error);
+    }
+    if (!work) return undefined;
+    return this.runner.hookLimit.race('session', work).result.catch((error: unknown) => {
+      void lease.invalidate();
+      throw error;
+    });
   }
 
   setAbandonedConfig(config: ResolvedAbandonedConfig): void {

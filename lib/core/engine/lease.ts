@@ -53,6 +53,7 @@ export class PoolLease<T extends object> implements InternalLease<T> {
   readonly #owner: LeaseOwner<T>;
   readonly #slot: Slot<T>;
   #handle: LeaseHandle<T> | undefined = undefined;
+  #session: unknown = undefined;
 
   constructor(
     owner: LeaseOwner<T>,
@@ -81,6 +82,10 @@ export class PoolLease<T extends object> implements InternalLease<T> {
     return (this.#handle ??= new LeaseHandle(this, this.object, this.#owner.factory));
   }
 
+  get session(): unknown {
+    return this.#session;
+  }
+
   get signal(): AbortSignal {
     if (!this.controller) {
       this.controller = new AbortController();
@@ -99,6 +104,16 @@ export class PoolLease<T extends object> implements InternalLease<T> {
 
   get tracksUse(): boolean {
     return this.#owner.abandoned.useUsageTracking;
+  }
+
+  rename(holder: string): void {
+    this.holder = holder;
+  }
+
+  /** Records the session that its borrower wants, and has the factory apply it. */
+  applySession(session: unknown): Promise<unknown> | undefined {
+    this.#session = session;
+    return this.#owner.factory.session?.apply(this.object, session);
   }
 
   touch(): void {

@@ -12,6 +12,7 @@ export type PoolErrorCode =
   | 'NO_POOL_SCOPE'
   | 'SESSION_MISMATCH'
   | 'TRANSACTION_ABORTED'
+  | 'TRANSACTION_PROPAGATION'
   | 'TRANSACTION_OUTCOME_UNKNOWN';
 
 /** Every error that this package raises. Tell them apart by `code`, not by message. */

@@ -25,6 +25,11 @@ interface HandleLease {
   invalidateAfter(closing: unknown): Promise<void>;
 }
 
+/** Hears of work that is still running when the call that began it returns. */
+interface PendingWork {
+  holdUntil(work: Promise<unknown>): void;
+}
+
 /** An empty target frees the traps from the rules for frozen objects, and is all that a log shows. */
 const emptyTarget = (object: object) => (typeof object === 'function' ? noop.bind(undefined) : {});
 
@@ -39,8 +44,7 @@ function isNativePromise(value: unknown): value is Promise<unknown> {
 /** The traps of a proxy that stands in for a pooled object until its lease ends. */
 export class LeaseHandle<T extends object> implements ProxyHandler<T> {
   readonly proxy: T;
-  /** Hears of work that is still running when the call that began it returns. */
-  pendingWork: { holdUntil(work: Promise<unknown>): void } | undefined = undefined;
+  private workListener: PendingWork | undefined = undefined;
   private lastGuarded: GuardedMethod | undefined = undefined;
   private listeners: AddedListeners | undefined = undefined;
   private callbacks: PendingCallbacks | undefined = undefined;
@@ -54,6 +58,14 @@ export class LeaseHandle<T extends object> implements ProxyHandler<T> {
     private readonly hooks: PooledObjectHooks<T>,
   ) {
     this.proxy = new Proxy(emptyTarget(object) as T, this);
+  }
+
+  get pendingWork(): PendingWork | undefined {
+    return this.workListener;
+  }
+
+  reportWorkTo(listener: PendingWork): void {
+    this.workListener = listener;
   }
 
   get openObject(): T {

@@ -15,7 +15,10 @@ export interface InternalLease<T extends object> extends Lease<T> {
   readonly isOpen: boolean;
   readonly tracksUse: boolean;
   readonly group: string | undefined;
-  holder: string | undefined;
+  readonly holder: string | undefined;
+  /** What the factory's session hooks gave for its borrower. */
+  readonly session: unknown;
+  rename(holder: string): void;
   /** The object itself, whatever has become of the lease. */
   readonly object: T;
   readonly handle: LeaseHandle<T>;
@@ -39,6 +42,12 @@ export interface Load {
   numWaiters: number;
 }
 
+/** What a layer above adds to one pool, such as an SQL pool's data source. */
+export interface PoolExtension<T extends object> {
+  /** Readies the object of each new lease, before it is given its session. */
+  prepare(object: T): Promise<unknown> | undefined;
+}
+
 /** All that the layers above `core` may ask of a pool, beyond its public methods. */
 export interface PoolInternals<T extends object> {
   readonly isKeyed: boolean;
@@ -51,6 +60,13 @@ export interface PoolInternals<T extends object> {
     key: string | undefined,
     options?: InternalBorrowOptions,
   ): InternalLease<T> | Promise<InternalLease<T>>;
+  /**
+   * The step between any borrow and its borrower: the extension's work, and then the session. It is
+   * limited by `hookTimeoutMillis`. If it rejects, the object has been destroyed.
+   */
+  prepare(lease: InternalLease<T>, session: unknown): Promise<unknown> | undefined;
+  readonly extension: PoolExtension<T> | undefined;
+  extend(extension: PoolExtension<T>): void;
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
   revokeAtShutdown(lease: InternalLease<T>): void;

@@ -2,7 +2,7 @@ import type { Connection } from 'mysql2/promise';
 import type { CreateContext } from '../../core/interfaces/pooled-object-factory.interface.js';
 import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
 import { selectRow, unlessRefused } from './select-row.js';
-import { SessionStatus, type SessionListener } from './session-status.js';
+import type { SessionListener, SessionStatus } from './session-status.js';
 
 const ER_UNKNOWN_STMT_HANDLER = 1243;
 const ER_OPTION_PREVENTS_STATEMENT = 1290;
@@ -35,6 +35,7 @@ export class ConnectionHealth implements SessionListener {
 
   constructor(
     private readonly connection: Connection,
+    private readonly status: SessionStatus,
     private readonly context: CreateContext,
     private readonly failover: FailoverWatch,
   ) {}
@@ -63,7 +64,7 @@ export class ConnectionHealth implements SessionListener {
   async check(): Promise<void> {
     this.needsCheck = false;
     if (!(await this.isAnyOn(SESSION_SETTINGS))) return;
-    if (SessionStatus.of(this.connection).hasOwnAccessMode) this.context.retire('object');
+    if (this.status.hasOwnAccessMode) this.context.retire('object');
     else this.failover.sawReadOnly();
   }
 

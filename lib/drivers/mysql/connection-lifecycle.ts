@@ -8,26 +8,13 @@ import { closed, closeInTime } from '../../sql/factory/close-in-time.js';
 import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
 import { interruptedError } from '../../sql/factory/interrupted-error.js';
 import { addressOf } from '../../sql/factory/server-address.js';
-import { endLoan } from '../../sql/sql-handle.js';
 import { ConnectionHealth } from './connection-health.js';
-import { coreOf, failCommands, isOpen, resetOnServer } from './core-connection.js';
-import { identifySession, killSession, type SessionIdentity } from './kill-session.js';
+import { failCommands, isOpen, resetOnServer } from './core-connection.js';
+import { identifySession, killSession } from './kill-session.js';
+import { MysqlConnection } from './mysql-connection.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { selectRow } from './select-row.js';
-import { SessionStatus } from './session-status.js';
 import { withNewConnection } from './with-new-connection.js';
-
-/** What is fixed when a connection opens. What changes afterwards is in its `SessionStatus`. */
-interface OpenConnection {
-  health: ConnectionHealth;
-  identity: SessionIdentity | undefined;
-  /** Settings that lead to the same server, wherever the host's name points by then. */
-  sameServer: MysqlConfig;
-  /** With `resetSession`, the statement that brings back the connection's character set. */
-  setNames: string | undefined;
-}
-
-const opened = new WeakMap<Connection, OpenConnection>();
 
 export function openConnection(
   config: MysqlConfig,
@@ -36,28 +23,30 @@ export function openConnection(
   { resetSession }: MysqlFactoryOptions,
 ): Promise<Connection> {
   return withNewConnection(config, context.signal, async (connection) => {
-    const core = coreOf(connection);
+    const known = MysqlConnection.of(connection);
+    const { core, status } = known;
     const address = config.stream ? undefined : addressOf(core.stream);
-    const status = SessionStatus.of(connection);
-    const health = new ConnectionHealth(connection, context, failover);
+    const health = new ConnectionHealth(connection, status, context, failover);
 
     const identity = await identifySession(connection);
     await status.restoreAutocommit(connection);
-    const setNames = resetSession ? await readNames(connection) : undefined;
+    await status.readCompletionType(connection);
+    const restoreSession = resetSession ? await readSession(connection) : undefined;
     await health.checkNew();
 
     const sameServer = address ? { ...config, stream: () => connect(address) } : config;
-    opened.set(connection, { health, identity, sameServer, setNames });
-    status.listener = health;
+    known.onOpened({ health, identity, sameServer, restoreSession });
     core.on('error', context.invalidate);
     return connection;
   });
 }
 
-async function readNames(connection: Connection): Promise<string> {
-  const row = await selectRow(connection, 'SELECT @@character_set_client, @@collation_connection');
-  const [characterSet, collation] = row.map((name) => connection.escape(name));
-  return `SET NAMES ${characterSet}, collation_connection = ${collation}`;
+/** A reset goes back to the server's character set and modes, while the driver writes on in its own. */
+async function readSession(connection: Connection): Promise<string> {
+  const sql = 'SELECT @@character_set_client, @@collation_connection, @@sql_mode';
+  const row = await selectRow(connection, sql);
+  const [characterSet, collation, modes] = row.map((value) => connection.escape(value));
+  return `SET NAMES ${characterSet}, collation_connection = ${collation}, sql_mode = ${modes}`;
 }
 
 /** Readies a connection for its next borrower. A clean one costs no promise and no round trip. */
@@ -65,26 +54,23 @@ export function resetConnection(
   connection: Connection,
   { resetSession, resetQuery }: MysqlFactoryOptions,
 ): Promise<void> | undefined {
-  if (!isOpen(coreOf(connection))) throw new Error('This connection has been closed.');
+  const known = MysqlConnection.of(connection);
+  if (!isOpen(known.core)) throw new Error('This connection has been closed.');
 
-  endLoan(connection);
+  known.endLease();
   const isDone =
-    SessionStatus.of(connection).isClean &&
-    !opened.get(connection)!.health.needsCheck &&
-    !resetSession &&
-    !resetQuery;
-  return isDone ? undefined : cleanUp(connection, resetQuery);
+    known.status.isClean && !known.origin.health.needsCheck && !resetSession && !resetQuery;
+  return isDone ? undefined : cleanUp(known, resetQuery);
 }
 
-async function cleanUp(connection: Connection, resetQuery: string | undefined): Promise<void> {
-  const status = SessionStatus.of(connection);
-  const { health, setNames } = opened.get(connection)!;
+async function cleanUp(known: MysqlConnection, resetQuery: string | undefined): Promise<void> {
+  const { object: connection, status } = known;
+  const { health, restoreSession } = known.origin;
   // First, because turning autocommit back on commits whatever is open.
   if (!status.isClean) await status.rollBack(connection);
-  if (setNames) {
+  if (restoreSession) {
     await resetOnServer(connection);
-    // MySQL goes back to the server's character set, while the driver writes on in its own.
-    await connection.query(setNames);
+    await connection.query(restoreSession);
   }
   if (resetQuery) await connection.query(resetQuery);
   await status.restoreAutocommit(connection);
@@ -93,9 +79,8 @@ async function cleanUp(connection: Connection, resetQuery: string | undefined): 
 
 /** Settles once the server has let go of the session, or the socket has been cut. */
 export function closeConnection(connection: Connection, reason: DestroyReason): Promise<void> {
-  const core = coreOf(connection);
-  const status = SessionStatus.of(connection);
-  const { identity, sameServer } = opened.get(connection)!;
+  const { core, status, origin } = MysqlConnection.of(connection);
+  const { identity, sameServer } = origin;
 
   return closeInTime(core.stream, async (signal) => {
     if (!status.mayBeRunning) {

@@ -3,6 +3,7 @@ import type { Duplex, Readable } from 'node:stream';
 import type { Connection as CallbackConnection } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { mysqlDriver } from './mysql-driver.js';
+import { rowStreamOf, watchRowStream } from './row-stream.js';
 
 const OK = 0x00;
 const EOF = 0xfe;
@@ -25,7 +26,7 @@ export interface Command extends EventEmitter {
   /** The text of a statement being prepared. */
   query?: string;
   /** The prepared statement being executed. */
-  statement?: object;
+  statement?: { query?: string };
   /** Absent from a command whose caller listens to its events, or reads its stream. */
   onResult?: Callback;
   _queryOptions?: Record<string, unknown>;
@@ -45,6 +46,7 @@ interface Internals extends EventEmitter {
   _commands: { toArray(): Command[] };
   _statements: { clear(): void };
   _closing?: boolean;
+  _paused: boolean;
   _fatalError?: Error | null;
   _protocolError?: Error | null;
   _resetSequenceId(): void;
@@ -73,6 +75,10 @@ export function isBusy(core: CoreConnection): boolean {
   return Boolean(internals(core)._command);
 }
 
+export function isPaused(core: CoreConnection): boolean {
+  return internals(core)._paused;
+}
+
 export function isOpen(core: CoreConnection): boolean {
   const { _closing, _fatalError, _protocolError, stream } = internals(core);
   return !_closing && !_fatalError && !_protocolError && !stream.destroyed;
@@ -88,7 +94,7 @@ export function watchReplies(core: CoreConnection, listener: ReplyListener): voi
   fields.handlePacket = (packet) => {
     const command = fields._command;
     if (!packet || !command) {
-      if (command && !command.onResult) rememberStream(command);
+      if (command && !command.onResult) watchRowStream(command);
       handlePacket(packet);
     } else {
       const { buffer, offset, end } = packet;
@@ -129,14 +135,7 @@ function flagsOf(buffer: Buffer, offset: number, end: number): number | undefine
   return at + 2 <= end ? buffer.readUInt16LE(at) : undefined;
 }
 
-const rowStreams = new WeakMap<Command, Readable>();
 const failed = new WeakSet<Command>();
-
-function rememberStream(command: Command): void {
-  const stream = command.stream?.bind(command);
-  if (!stream) return;
-  command.stream = (options) => rowStreams.set(command, stream(options)).get(command)!;
-}
 
 /** mysql2 tells a command of a death only through its callback, so a stream would wait for ever. */
 function failStreams({ _command, _commands }: Internals, cause: Error): void {
@@ -144,7 +143,7 @@ function failStreams({ _command, _commands }: Internals, cause: Error): void {
     if (!command || command.onResult || failed.has(command)) continue;
     failed.add(command);
     // Whoever abandoned a stream may not be listening to it.
-    rowStreams.get(command)?.on('error', () => {});
+    rowStreamOf(command)?.on('error', () => {});
     process.nextTick(() => command.on('error', () => {}).emit('error', cause));
   }
 }
@@ -196,15 +195,22 @@ export function queueCommand(core: CoreConnection, command: Command): void {
   internals(core).addCommand(command);
 }
 
+/** A `reset` starts the session afresh, and so ends its transaction. */
+type CommandKind = 'statement' | 'reset' | undefined;
+
 /** Asks `divert` about each command on its way to the queue. On `true`, the command goes no further. */
 export function divertCommands(
   core: CoreConnection,
-  divert: (command: Command, isStatement: boolean) => boolean,
+  divert: (command: Command, kind: CommandKind) => boolean,
 ): void {
   const fields = internals(core);
   const addCommand = fields.addCommand.bind(fields);
+  const kindOf = (command: Command): CommandKind => {
+    if ('sql' in command || 'query' in command) return 'statement';
+    return 'currentConfig' in command || 'resetConnectionResponse' in command ? 'reset' : undefined;
+  };
   fields.addCommand = (command: Command) =>
-    divert(command, 'sql' in command || 'query' in command) ? command : addCommand(command);
+    divert(command, kindOf(command)) ? command : addCommand(command);
 }
 
 /**

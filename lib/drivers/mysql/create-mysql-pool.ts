@@ -8,11 +8,13 @@ import {
 } from '../../sql/drop-in/drop-in-options.js';
 import { DropIn } from '../../sql/drop-in/drop-in.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
-import { coreOf } from './core-connection.js';
+import { callbackOf, type Command, coreOf } from './core-connection.js';
 import { mysqlDriver } from './mysql-driver.js';
-import { mysqlDialect } from './mysql.dialect.js';
+import { mysqlDialect } from './mysql-connection.js';
 import { poolConnection, type ValueSettings, valueSettingsIn } from './pool-connection.js';
+import { watchRowStream } from './row-stream.js';
 
+type Method = (...args: unknown[]) => Command | undefined;
 type ConnectionCallback = (error: unknown, connection?: mysql.PoolConnection) => void;
 
 /**
@@ -28,6 +30,8 @@ function makePool(
   const dropIn = new DropIn(pool, mysqlDialect, options, maker);
   const face = mysqlDriver.load().createPool({ ...settings });
   let ended: Promise<void> | undefined;
+  /** Set while the pool's `query()` or `execute()` asks for its connection. */
+  let isSingleUse = false;
 
   face.on('newListener', (event) => {
     if (event === 'connection')
@@ -42,12 +46,31 @@ function makePool(
 
   function getConnection(callback: ConnectionCallback): void {
     const refuse = (error: unknown) => process.nextTick(callback, error);
+    const single = isSingleUse ? { text: undefined } : undefined;
+    isSingleUse = false;
     if (ended) return refuse(new Error('Pool is closed.'));
     if (face.listenerCount('enqueue') > 0 && pool.internals.isSaturated()) face.emit('enqueue');
-    dropIn.checkOut(undefined, (checkout) => process.nextTick(serve, checkout, callback), refuse);
+    dropIn.checkOut(single, (checkout) => process.nextTick(serve, checkout, callback), refuse);
   }
 
+  function singleUse(method: Method): Method {
+    return (...args) => {
+      isSingleUse = true;
+      try {
+        const command = method.apply(face, args);
+        // Its caller may ask for a stream before there is a connection.
+        if (command && !callbackOf(command)) watchRowStream(command);
+        return command;
+      } finally {
+        isSingleUse = false;
+      }
+    };
+  }
+
+  const { query, execute } = face as unknown as Record<'query' | 'execute', Method>;
   return Object.assign(face, {
+    query: singleUse(query),
+    execute: singleUse(execute),
     getConnection,
     releaseConnection: (connection: mysql.PoolConnection) => connection.release(),
     end(callback: () => void = noop): void {

@@ -1,62 +1,83 @@
 import { AsyncResource } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import { noop } from '../../core/utils/promises.js';
-import type { Done, DriverConnection, Statement } from '../../sql/driver-connection.js';
-import { callbackOf, type Command, isSkipped, setCallback } from './core-connection.js';
+import { type Control, parseControls } from '../../sql/parse-controls.js';
+import { type Done, Statement } from '../../sql/statement.js';
+import {
+  callbackOf,
+  type Command,
+  type CoreConnection,
+  isPaused,
+  isSkipped,
+  setCallback,
+} from './core-connection.js';
+import { MYSQL_SYNTAX } from './mysql.syntax.js';
+import { dropRows, rowStreamOf, watchRowStream } from './row-stream.js';
+import type { SessionStatus } from './session-status.js';
 
-export interface MysqlConnection extends DriverConnection {
+/** What a statement needs of its connection. */
+export interface MysqlTarget {
+  readonly core: CoreConnection;
+  readonly status: SessionStatus;
   readonly isPipelined: boolean;
-  /** Hears if the connection dies, which mysql2 does not tell a command that has no callback. */
-  onDeath: ((error: unknown) => void) | undefined;
+  /** `listener` hears if the connection dies, which mysql2 does not tell a command that has no callback. */
+  watchDeath(listener: ((error: unknown) => void) | undefined): void;
   forward(command: Command): void;
-  resume(): void;
 }
 
-/** Statements that can end a transaction without saying so. */
-const OPAQUE = /^\s*(?:call|execute|set|create|alter|drop|rename|truncate|lock|\/\*)/i;
+const RESET: Control[] = [{ kind: 'reset', text: '' }];
 
-export class MysqlStatement implements Statement {
-  readonly text: string | undefined;
-  readonly mayStream: boolean;
-  readonly carriesBegin = false;
-  /** The row stream that its caller has asked for. */
-  private rows: EventEmitter | undefined = undefined;
+/** One of mysql2's commands: a query, either half of an `execute()`, or a reset of the session. */
+export class MysqlStatement extends Statement<MysqlTarget> {
+  private readonly hasCallback: boolean;
+  /** Set while it runs, if its caller listens to its events. */
+  private runningOn: CoreConnection | undefined = undefined;
 
-  constructor(private readonly command: Command) {
-    const { stream } = command;
+  constructor(
+    private readonly command: Command,
+    isReset = false,
+  ) {
+    const sql = command.sql ?? command.statement?.query;
+    super(sql ?? command.query, isReset ? RESET : parseControls(sql, MYSQL_SYNTAX));
     const onResult = callbackOf(command);
-    this.text = command.sql;
-    this.mayStream = !onResult;
+    this.hasCallback = !!onResult;
     // mysql2 calls back in the context of its socket, which knows nothing of the caller's transaction.
-    const context = new AsyncResource('PooledQuery');
+    const resource = new AsyncResource('PooledQuery');
     if (onResult) {
-      setCallback(command, (...args) => context.runInAsyncScope(onResult, command, ...args));
+      setCallback(command, (...args) => resource.runInAsyncScope(onResult, command, ...args));
       return;
     }
     const emit = command.emit.bind(command);
-    command.emit = (...args) => context.runInAsyncScope(emit, command, ...args);
-    command.stream &&= (options) => (this.rows = stream!.call(command, options));
+    command.emit = (...args) => resource.runInAsyncScope(emit, command, ...args);
+    watchRowStream(command);
   }
 
-  get isStream(): boolean {
-    return this.rows !== undefined;
+  override get mayStream(): boolean {
+    return !this.hasCallback;
+  }
+
+  /** A listener that pauses the connection is a reader too. */
+  override get isStream(): boolean {
+    return !!rowStreamOf(this.command) || (!!this.runningOn && isPaused(this.runningOn));
   }
 
   /** In a transaction each waits for the last, since after a deadlock it would be committed alone. */
-  mayOverlap(driver: MysqlConnection, inTransaction: boolean): boolean {
-    return driver.isPipelined && !inTransaction && !this.mayStream;
+  override mayOverlap(target: MysqlTarget, inTransaction: boolean): boolean {
+    return target.isPipelined && !inTransaction && !this.mayStream;
   }
 
-  send(driver: MysqlConnection, done: Done): void {
+  write(target: MysqlTarget, done: Done): void {
     const { command } = this;
+    const { status } = target;
     const onResult = callbackOf(command);
     let isDone = false;
     const finish = (error?: unknown) => {
       if (isDone) return;
       isDone = true;
-      if (this.mayStream) driver.onDeath = undefined;
+      this.runningOn = undefined;
+      if (this.mayStream) target.watchDeath(undefined);
       // mysql2 is still busy with the command while it reports on it.
-      process.nextTick(done, error, !!error || OPAQUE.test(this.text ?? ''));
+      process.nextTick(() => done(error, status.isKnown ? status.isInTransaction : undefined));
     };
     if (isSkipped(this.command)) return finish();
 
@@ -67,15 +88,16 @@ export class MysqlStatement implements Statement {
         // The driver's pool releases on this event, which a dead connection never sends.
         if ((error as { fatal?: boolean } | null)?.fatal) command.emit('end');
       });
-      if (driver.isPipelined) command.once('end', () => isSkipped(this.command) && finish());
+      if (target.isPipelined) command.once('end', () => isSkipped(this.command) && finish());
     } else {
       command.once(EventEmitter.errorMonitor, finish).once('end', finish);
-      driver.onDeath = (error) => (finish(error), this.fail(error));
+      this.runningOn = target.core;
+      target.watchDeath((error) => (finish(error), this.fail(error)));
     }
-    driver.forward(command);
+    target.forward(command);
   }
 
-  answer(): void {
+  override answer(): void {
     const { command } = this;
     const header = { fieldCount: 0, affectedRows: 0, insertId: 0, info: '', warningStatus: 0 };
     const onResult = callbackOf(command);
@@ -92,24 +114,18 @@ export class MysqlStatement implements Statement {
     process.nextTick(() => isSkipped(this.command) || this.fail(error));
   }
 
-  /** The rest of its rows are read and dropped. */
-  abort(driver: MysqlConnection, error: unknown): void {
-    this.rows?.on('error', noop);
-    const listeners = this.command.listeners('error');
-    for (const listener of listeners) listener(error);
-    this.command.on('error', noop);
-    driver.resume();
-  }
-
-  /** Unless `multipleStatements` is on, the server refuses such a text, which stops injections. */
-  split(): boolean {
-    return false;
+  override abort({ core }: MysqlTarget, error: unknown): void {
+    const { command } = this;
+    rowStreamOf(command)?.on('error', noop);
+    for (const listener of command.listeners('error')) listener(error);
+    dropRows(command);
+    core.resume();
   }
 
   private fail(error: unknown): void {
     const { command } = this;
     // Whoever abandoned a stream may not be listening to it.
-    this.rows?.on('error', noop);
+    rowStreamOf(command)?.on('error', noop);
     const onResult = callbackOf(command);
     if (onResult) onResult(error);
     else if (command.listenerCount('error') > 0) command.emit('error', error);

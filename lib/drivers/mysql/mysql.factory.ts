@@ -11,8 +11,7 @@ import { MYSQL_FORMAT } from './connection-config.js';
 import { closeConnection, openConnection, resetConnection } from './connection-lifecycle.js';
 import { mysqlDriver } from './mysql-driver.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
-import { mysqlDialect } from './mysql.dialect.js';
-import { SessionStatus } from './session-status.js';
+import { MysqlConnection, mysqlDialect } from './mysql-connection.js';
 
 const PROMISE_METHODS: (keyof Connection)[] = [
   'query',
@@ -61,7 +60,7 @@ export function mysqlFactory(
       return true;
     },
     passivate: (connection) => resetConnection(connection, checked),
-    lastActiveAt: (connection) => SessionStatus.of(connection).lastActiveAt,
+    lastActiveAt: (connection) => MysqlConnection.of(connection).status.lastActiveAt,
     promiseMethods: PROMISE_METHODS,
     callbackMethods: [],
     // mysql2's types leave out close(), its other name for destroy().

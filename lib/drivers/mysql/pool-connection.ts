@@ -59,8 +59,7 @@ export function poolConnection(
   settings: ValueSettings | undefined,
   onRelease: () => void,
 ): mysql.PoolConnection {
-  const { holding } = checkout;
-  const core = coreOf(holding.lease.object as Connection);
+  const core = coreOf(checkout.shared.lease.object as Connection);
   const methods = core as unknown as Record<string, Method>;
   const config = core.config as ValueSettings;
   const listeners: [string, Method][] = [];
@@ -126,7 +125,7 @@ export function poolConnection(
       if (/^(?:on|once|addListener|prepend(?:Once)?Listener)$/.test(method)) {
         if (wasReleased) return core;
         listeners.push(args as [string, Method]);
-      } else if (!/listener|^off$|^escapeId$/i.test(method)) {
+      } else if (!/listener|^off$|^resume$|^escapeId$/i.test(method)) {
         checkout.assertUsable(undefined);
       }
       return Reflect.apply(value, core, args) as unknown;

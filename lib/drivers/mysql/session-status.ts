@@ -1,12 +1,13 @@
 import type { Connection } from 'mysql2/promise';
-import { coreOf, isBusy, watchReplies, type CoreConnection } from './core-connection.js';
+import { isBusy, watchReplies, type CoreConnection } from './core-connection.js';
+import { selectRow, unlessRefused } from './select-row.js';
 
 const IN_TRANSACTION = 1;
 const AUTOCOMMIT = 2;
 
 // Both match too much rather than too little: a false match costs at most one round trip.
 const SETS_MODES =
-  /(?<!\bSTART\s)\bTRANSACTION\s*(?:ISOLATION|READ|\/\*|--|#)|\b(?:tx|transaction)_(?:isolation|read_only)\s*:?=/i;
+  /(?<!\bSTART\s)\bTRANSACTION\s*(?:ISOLATION|READ|\/\*|--|#)|\b(?:(?:tx|transaction)_(?:isolation|read_only)|completion_type)\s*:?=/i;
 const SETS_READ_ONLY = /\b(?:SESSION|LOCAL)\s+TRANSACTION\b|_read_only\s*:?=/i;
 
 /** Hears what the pool has to act on. */
@@ -14,8 +15,6 @@ export interface SessionListener {
   onError(errno: number, message: string, isPrepared: boolean): void;
   onDeath(cause: Error): void;
 }
-
-const statuses = new WeakMap<CoreConnection, SessionStatus>();
 
 /** All that is known of the state of one session on the server, and the only writer of it. */
 export class SessionStatus {
@@ -28,16 +27,11 @@ export class SessionStatus {
   private isSetByBorrower = false;
   private activeAt = performance.now();
   private death?: { cause: Error; wasBusy: boolean };
-  listener?: SessionListener;
+  /** Whether `completion_type` may have a bare COMMIT open another transaction or hang up. */
+  private mayChain = true;
+  private listener?: SessionListener;
 
-  /** A connection from outside the pool is watched from the first time that it is asked about. */
-  static of(connection: Connection): SessionStatus {
-    const core = coreOf(connection);
-    if (!statuses.has(core)) statuses.set(core, new SessionStatus(core));
-    return statuses.get(core)!;
-  }
-
-  private constructor(private readonly core: CoreConnection) {
+  constructor(private readonly core: CoreConnection) {
     watchReplies(core, {
       onDone: (sql, flags) => this.onReply(sql, flags ?? this.flags),
       onError: (errno, message, isPrepared, sql) => {
@@ -85,11 +79,28 @@ export class SessionStatus {
     return isBusy(this.core) || this.death?.wasBusy === true;
   }
 
+  reportTo(listener: SessionListener): void {
+    this.listener = listener;
+  }
+
+  /** Proxies such as Vitess may not parse the long form, so it is sent only where it is needed. */
+  endStatement(verb: 'COMMIT' | 'ROLLBACK'): string {
+    return this.mayChain ? `${verb} AND NO CHAIN NO RELEASE` : verb;
+  }
+
+  async readCompletionType(connection: Connection): Promise<void> {
+    const row = await selectRow(connection, 'SELECT @@completion_type').catch(unlessRefused);
+    this.mayChain = row?.[0] === 'CHAIN' || row?.[0] === 'RELEASE';
+  }
+
   /** Also drops a `SET TRANSACTION`, which would apply to the next borrower's transaction. */
   async rollBack(connection: Connection): Promise<void> {
-    // The rest overrides a `completion_type` that would open another transaction or hang up.
-    await connection.query('ROLLBACK AND NO CHAIN NO RELEASE');
+    await connection.query(this.endStatement('ROLLBACK'));
     this.hasModes = false;
+    if (!this.isInTransaction || this.mayChain) return;
+    // A procedure has changed the setting.
+    this.mayChain = true;
+    await this.rollBack(connection);
   }
 
   /** Without autocommit, a write outside a transaction would be rolled back on return. */
@@ -102,16 +113,10 @@ export class SessionStatus {
     this.flags = flags;
     if (sql && SETS_MODES.test(sql)) {
       this.hasModes = true;
+      this.mayChain ||= /completion_type/i.test(sql);
       this.isSetByBorrower ||= SETS_READ_ONLY.test(sql);
     }
     // A transaction has used them up.
     if (this.isInTransaction) this.hasModes = false;
   }
-}
-
-/** Whether a transaction is open once the statements sent so far have run. */
-export async function inTransaction(connection: Connection): Promise<boolean> {
-  const status = SessionStatus.of(connection);
-  if (!status.isKnown) await connection.query('DO 0');
-  return status.isInTransaction;
 }

@@ -1,6 +1,6 @@
 import type { Connection } from 'mysql2/promise';
 import { transactionOnHandle } from '../../sql/transaction-on-handle.js';
-import { mysqlDialect } from './mysql.dialect.js';
+import { mysqlDialect } from './mysql-connection.js';
 
 /**
  * Runs `work` in a transaction, which commits if it resolves and rolls back if it rejects. Inside

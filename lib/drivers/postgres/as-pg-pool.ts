@@ -1,21 +1,22 @@
 import { EventEmitter } from 'node:events';
 import type { Client, Pool, PoolClient } from 'pg';
 import { pinHandle } from '../../core/handle/lease-handle.js';
-import { SqlClient } from '../../sql/sql-client.js';
-import { boundTransactionOf } from '../../sql/sql-handle.js';
+import { LeaseClient } from '../../sql/legacy/lease-client.js';
+import { boundTransactionOf } from '../../sql/bind-handle.js';
 import { asClient } from '../../sql/drop-in/as-client.js';
 import { parseControls } from '../../sql/parse-controls.js';
-import { connectionBehind } from '../../sql/transaction-on-handle.js';
+import { queueBehind } from '../../sql/transaction-on-handle.js';
 import { submitQuery, textOf } from './pg-statement.js';
-import { POSTGRES_SYNTAX, postgresDialect } from './postgres.dialect.js';
+import { postgresDialect } from './pg-connection.js';
+import { POSTGRES_SYNTAX } from './postgres.syntax.js';
 
 type Query = (...args: unknown[]) => unknown;
 
 /** What an ORM takes for a connection of its own, though it shares the lease's. */
 function checkOut(db: Client): PoolClient {
   const handle = pinHandle(db);
-  const connection = connectionBehind(db, postgresDialect);
-  const client = new SqlClient(connection, 'asPgPool', boundTransactionOf(db));
+  const { queue, manager } = queueBehind(db, postgresDialect);
+  const client = new LeaseClient(queue, manager, boundTransactionOf(db));
   const own = {
     // By way of the handle, which counts it as use and keeps the lease until it has been answered.
     query: (...args: unknown[]) =>
@@ -24,12 +25,12 @@ function checkOut(db: Client): PoolClient {
         : client.through(() => (handle.query as Query)(...args)),
     release(broken?: unknown) {
       // pg's way of asking for a connection to be thrown away.
-      if (broken) connection.close();
+      if (broken) queue.close();
       const undoing = client.abandon();
-      if (undoing) connection.holding?.holdUntil(undoing);
+      if (undoing) queue.shared?.holdUntil(undoing);
     },
   };
-  return asClient(own, connection.driver.object, (name) => Reflect.get(handle, name));
+  return asClient(own, queue.connection.object, (name) => Reflect.get(handle, name));
 }
 
 class LeasePool extends EventEmitter {
@@ -42,7 +43,7 @@ class LeasePool extends EventEmitter {
   }
 
   query(...args: unknown[]): unknown {
-    const [only, second] = parseControls(textOf(args[0]) ?? '', POSTGRES_SYNTAX) ?? [];
+    const [only, second] = parseControls(textOf(args[0]), POSTGRES_SYNTAX) ?? [];
     if (only && !second && ['begin', 'commit', 'rollback'].includes(only.kind)) {
       const command = only.kind.toUpperCase();
       throw new Error(`Send ${command} on a client from connect(), or use transaction().`);

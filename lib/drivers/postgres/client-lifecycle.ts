@@ -8,32 +8,16 @@ import { closed, closeInTime } from '../../sql/factory/close-in-time.js';
 import { scrubCredentials } from '../../sql/factory/connection-url.js';
 import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
 import { interruptedError } from '../../sql/factory/interrupted-error.js';
-import { addressOf, type ServerAddress } from '../../sql/factory/server-address.js';
+import { addressOf } from '../../sql/factory/server-address.js';
 import { toClientConfig } from './client-config.js';
 import { ClientHealth } from './client-health.js';
-import {
-  internals,
-  makeCancelRequest,
-  stopReading,
-  transactionStatus,
-} from './client-internals.js';
+import { internals, makeCancelRequest, stopReading } from './client-internals.js';
+import { PgConnection } from './pg-connection.js';
 import { pgDriver } from './pg-driver.js';
 
 const CANCEL_AGAIN_MILLIS = 250;
 
-interface OpenClient {
-  config: ClientConfig;
-  address: ServerAddress | undefined;
-  health: ClientHealth;
-}
-
-const opened = new WeakMap<Client, OpenClient>();
-
 const newClient = (config: ClientConfig) => new (pgDriver.load().Client)(config);
-
-export function healthOf(client: Client): ClientHealth {
-  return opened.get(client)!.health;
-}
 
 export async function openClient(
   given: ClientConfig,
@@ -48,7 +32,7 @@ export async function openClient(
   try {
     const config = toClientConfig(given, newClient);
     client = newClient(config);
-    transactionStatus(client);
+    const connection = PgConnection.of(client);
     const health = new ClientHealth(client, context, failover);
     // pg can emit several errors for one death, so the listener stays for good.
     client.on('error', invalidate).on('end', invalidate);
@@ -57,7 +41,7 @@ export async function openClient(
     guardAgainstLateReplies(client);
     // A stream of the app's own may be a tunnel, whose far end is not the server.
     const address = config.stream ? undefined : addressOf(client.connection.stream);
-    opened.set(client, { config, address, health });
+    connection.onOpened({ config, address, health });
     await abortable(signal, health.checkNew(), () => {});
     return client;
   } catch (error) {
@@ -109,7 +93,7 @@ async function closesSoon({ connection }: Client): Promise<boolean> {
 
 /** Sending the request through a client gives it the same route and TLS settings. */
 async function cancel(client: Client, signal: AbortSignal): Promise<void> {
-  const { config, address } = opened.get(client)!;
+  const { config, address } = PgConnection.of(client).origin;
   const messenger = newClient(config).on('error', () => {});
   let sent = false;
   makeCancelRequest(messenger, client, address, () => (sent = true));

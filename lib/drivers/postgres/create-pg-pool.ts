@@ -14,13 +14,12 @@ import { pgDriver } from './pg-driver.js';
 import {
   type Callback,
   inCallersContext,
-  isSubmittable,
   PgStatement,
   submitQuery,
-  textOf,
   rejection,
 } from './pg-statement.js';
-import { postgresDialect } from './postgres.dialect.js';
+import { isSubmittable } from './pg-stream.js';
+import { postgresDialect } from './pg-connection.js';
 
 export interface PgPoolOptions extends DropInOptions {
   /** Type parsers for this pool's statements alone, as `pg.Pool` takes them. */
@@ -96,21 +95,27 @@ class PgDropIn {
       );
     if (config === null || config === undefined)
       return refuse(new TypeError('Client was passed a null or undefined query'));
-    this.checkOut(textOf(config), refuse, (checkout) => {
-      const client = this.isWatched ? this.clientFor(checkout) : undefined;
-      const done: Callback = (error, result) => {
-        checkout.release();
-        if (client) this.face.emit('release', error ?? undefined, client);
-        callback(error ?? undefined, result);
-      };
-      const { types } = this.options;
-      if (isSubmittable(config)) submitQuery(checkout, config, done, undefined, types);
-      else checkout.submit(new PgStatement(config as string, values, done, types));
+    const { types } = this.options;
+    let used: Checkout | undefined;
+    let client: pg.PoolClient | undefined;
+    const done: Callback = (error, result) => {
+      used!.release();
+      if (client) this.face.emit('release', error ?? undefined, client);
+      callback(error ?? undefined, result);
+    };
+    const statement = isSubmittable(config)
+      ? undefined
+      : new PgStatement(config as string, values, done, types);
+    this.checkOut(statement ?? { text: undefined }, refuse, (checkout) => {
+      used = checkout;
+      if (this.isWatched) client = this.clientFor(checkout);
+      if (statement) checkout.submit(statement);
+      else submitQuery(checkout, config, done, undefined, types);
     });
   }
 
   private checkOut(
-    text: string | undefined,
+    single: { text: string | undefined } | undefined,
     refuse: (error: unknown) => void,
     use: (checkout: Checkout) => void,
   ): void {
@@ -125,7 +130,7 @@ class PgDropIn {
         refuse(error);
       }
     };
-    this.dropIn.checkOut(text, served, refuse);
+    this.dropIn.checkOut(single, served, refuse);
   }
 
   private get isWatched(): boolean {
@@ -133,8 +138,8 @@ class PgDropIn {
   }
 
   private clientFor(checkout: Checkout): pg.PoolClient {
-    const { holding } = checkout;
-    const { lease } = holding;
+    const { shared } = checkout;
+    const { lease } = shared;
     let wasReleased = false;
     const own = {
       query: (config: unknown, values: unknown, callback: unknown) => {
@@ -153,7 +158,7 @@ class PgDropIn {
       },
     };
     const client: pg.PoolClient = asClient(own, lease.object, (name) =>
-      Reflect.get(holding.handle, name),
+      Reflect.get(shared.handle, name),
     );
     this.face.emit('acquire', client);
     return client;

@@ -1,16 +1,15 @@
 import { AsyncResource } from 'node:async_hooks';
-import type { Client, CustomTypesConfig } from 'pg';
+import type { CustomTypesConfig } from 'pg';
 import { DONE, noop } from '../../core/utils/promises.js';
-import type { Done, DriverConnection, Sender, Statement } from '../../sql/driver-connection.js';
-import { queryWithBegin, setDefaultTypes, transactionStatus } from './client-internals.js';
+import { parseControls } from '../../sql/parse-controls.js';
+import type { StatementSink } from '../../sql/sql-connection.js';
+import { type Done, Statement } from '../../sql/statement.js';
+import { internals, queryWithBegin, setDefaultTypes } from './client-internals.js';
+import { isSubmittable, PgStream } from './pg-stream.js';
+import type { PgTarget } from './pg-target.interface.js';
+import { POSTGRES_SYNTAX } from './postgres.syntax.js';
 
 export type Callback = (error: unknown, result?: unknown) => void;
-
-/** A connection, with the `query()` that it had before its statements were diverted. */
-export interface PgConnection extends DriverConnection {
-  readonly object: Client;
-  forward(config: unknown, values?: unknown, callback?: unknown): unknown;
-}
 
 interface Config {
   text?: unknown;
@@ -18,169 +17,119 @@ interface Config {
   values?: unknown;
   rows?: unknown;
   types?: unknown;
-  query_timeout?: unknown;
+  queryMode?: unknown;
+  query_timeout?: number;
   callback?: unknown;
 }
 
-/** A cursor, a stream or a `pg.Query`. */
-interface Submittable {
-  submit: unknown;
-  callback?: unknown;
-  handleError(error: unknown, connection?: unknown): void;
-  handleReadyForQuery(connection: unknown): void;
-  requiresPreparation?: unknown;
-  destroy?(error: unknown): void;
-  close?(callback: () => void): void;
-  on?(event: string, listener: () => void): void;
-}
+/** What pg reads of a config. A class may have these as getters. */
+const FIELDS = 'text values name rows types queryMode binary portal rowMode query_timeout'.split(
+  ' ',
+);
 
-/** Older versions of pg write to the config, which its owner may use again. */
-function copyOf(config: Config): Config {
-  return Object.getPrototypeOf(config) === Object.prototype
-    ? { ...config }
-    : (Object.create(config) as Config);
+/** Its owner may change the config and its values as soon as `query()` returns. */
+function copyOf(given: Config | string, values: unknown, types: unknown): Config {
+  const copy: Config = typeof given === 'string' ? { text: given } : { ...given };
+  if (typeof given === 'object' && Object.getPrototypeOf(given) !== Object.prototype)
+    for (const name of FIELDS) if (name in given) Reflect.set(copy, name, Reflect.get(given, name));
+  const all = values || copy.values;
+  if (all) copy.values = Array.isArray(all) ? all.slice() : all;
+  if (types) copy.types ??= types;
+  return copy;
 }
 
 /** A statement whose whole answer arrives at once. */
-export class PgStatement implements Statement {
-  readonly text: string | undefined;
-  readonly mayStream = false;
-  readonly isStream = false;
+export class PgStatement extends Statement<PgTarget> {
+  private readonly config: Config;
+  /** Runs while it is queued, since pg counts `query_timeout` from the call. */
+  private timeout: { timer: NodeJS.Timeout; endsAt: number } | undefined = undefined;
 
   constructor(
-    private readonly config: Config | string,
-    private readonly values: unknown,
+    given: Config | string,
+    values: unknown,
     private readonly callback: Callback,
-    private readonly types?: CustomTypesConfig,
+    types?: CustomTypesConfig,
   ) {
-    this.text = textOf(config);
+    const config = copyOf(given, values, types);
+    const text = textOf(config);
+    super(text, parseControls(text, POSTGRES_SYNTAX));
+    this.config = config;
   }
 
-  get carriesBegin(): boolean {
-    const { name, rows, query_timeout, values } = this.given;
-    const isPlain = !name && !rows && !query_timeout;
-    return isPlain && !!this.text && Array.isArray(this.values ?? values ?? []);
-  }
-
-  private get given(): Config {
-    return typeof this.config === 'string' ? {} : this.config;
+  override get carriesBegin(): boolean {
+    const { name, rows, query_timeout, values } = this.config;
+    const isPlain = !name && !rows && !query_timeout && !this.timeout;
+    return isPlain && !!this.text && Array.isArray(values ?? []);
   }
 
   /** After an error PostgreSQL refuses the rest of a transaction by itself. */
-  mayOverlap({ object }: PgConnection): boolean {
-    return (object as { pipeline?: boolean }).pipeline === true;
+  override mayOverlap(target: PgTarget): boolean {
+    return target.isPipelined;
   }
 
-  send(driver: PgConnection, done: Done, begin?: string): void {
+  override onQueued({ object }: PgTarget, withdraw: (error: unknown) => void): void {
+    const millis =
+      this.config.query_timeout || internals(object).connectionParameters.query_timeout;
+    if (!millis) return;
+    const timer = setTimeout(() => withdraw(new Error('Query read timeout')), millis);
+    this.timeout = { timer, endsAt: performance.now() + Number(millis) };
+  }
+
+  write(target: PgTarget, done: Done, begin?: string): void {
+    const { config, timeout } = this;
+    if (timeout) {
+      clearTimeout(timeout.timer);
+      config.query_timeout = Math.max(1, timeout.endsAt - performance.now());
+    }
     let isAnswered = false;
     const callback = (error: unknown, result?: unknown) => {
       // pg answers twice when it cannot serialise a value.
       if (isAnswered) return;
       isAnswered = true;
-      done(error, error ? begin !== undefined : transactionStatus(driver.object) === 'I');
+      done(error, error ? undefined : target.lastStatus !== 'I');
       this.callback(error, result);
     };
     try {
-      const config = this.configToSend();
-      if (begin === undefined) driver.forward(config, this.values, callback);
-      else driver.forward(queryWithBegin(driver.object, begin, config, this.values, callback));
+      if (begin === undefined) target.forward(config, undefined, callback);
+      else target.forward(queryWithBegin(target.object, begin, config, undefined, callback));
     } catch (error) {
       process.nextTick(callback, error);
     }
   }
 
-  answer(command: string): void {
+  override answer(command: string): void {
     this.callback(null, { command, rowCount: null, oid: null, rows: [], fields: [] });
   }
 
   refuse(error: unknown): void {
+    clearTimeout(this.timeout?.timer);
     process.nextTick(this.callback, error);
   }
 
-  abort(): void {}
-
-  split(texts: string[], submit: (part: Statement) => void): boolean {
-    const { name, values, queryMode } = this.given as Config & { queryMode?: string };
+  override split(nextText: () => string | undefined, submit: (part: Statement) => void): boolean {
+    const { config } = this;
     // The server takes only one statement with parameters, which is what stops an injected second.
-    if (name || queryMode || ((this.values ?? values) as unknown[] | undefined)?.length)
+    if (config.name || config.queryMode || (config.values as unknown[] | undefined)?.length)
       return false;
     const results: unknown[] = [];
+    const onAnswer = inCallersContext((error, result) => {
+      if (error) return this.callback(error);
+      results.push(result);
+      next();
+    });
     const next = () => {
-      const config = { ...this.given, text: texts[results.length] };
-      const onAnswer: Callback = (error, result) => {
-        if (error) this.callback(error);
-        else if (results.push(result) < texts.length) next();
-        else this.callback(null, results);
-      };
-      submit(new PgStatement(config, undefined, onAnswer, this.types));
+      const text = nextText();
+      if (text === undefined) this.callback(null, results.flat());
+      else submit(new PgStatement({ ...config, text }, undefined, onAnswer));
     };
     next();
     return true;
-  }
-
-  private configToSend(): Config | string {
-    const { config, types } = this;
-    if (typeof config === 'string') return types ? { text: config, types } : config;
-    const copy = copyOf(config);
-    if (types) copy.types ??= types;
-    return copy;
-  }
-}
-
-/** A statement that reads its own answer, for as long as it likes. */
-class PgStream implements Statement {
-  readonly text = undefined;
-  readonly mayStream = true;
-  readonly carriesBegin = false;
-  readonly isStream: boolean;
-
-  constructor(private readonly stream: Submittable) {
-    this.isStream = !stream.requiresPreparation;
-  }
-
-  mayOverlap(): boolean {
-    return false;
-  }
-
-  send(driver: PgConnection, done: Done): void {
-    const { stream } = this;
-    const handleError = stream.handleError.bind(stream);
-    const handleReady = stream.handleReadyForQuery.bind(stream);
-    let isDone = false;
-    const finish = (error?: unknown) => {
-      if (!isDone) process.nextTick(done, error);
-      isDone = true;
-    };
-    stream.handleError = (error, connection) => (finish(error), handleError(error, connection));
-    stream.handleReadyForQuery = (connection) => (finish(), handleReady(connection));
-    driver.forward(stream);
-  }
-
-  answer(): void {}
-
-  refuse(error: unknown): void {
-    process.nextTick(() => this.stream.handleError(error));
-  }
-
-  abort(_driver: PgConnection, error: unknown): void {
-    const { stream } = this;
-    stream.on?.('error', noop);
-    if (stream.destroy) stream.destroy(error);
-    else stream.close?.(noop);
-  }
-
-  split(): boolean {
-    return false;
   }
 }
 
 export function textOf(config: unknown): string | undefined {
   const text = typeof config === 'string' ? config : (config as Config | undefined)?.text;
   return typeof text === 'string' ? text : undefined;
-}
-
-export function isSubmittable(config: unknown): config is Submittable {
-  return typeof (config as Submittable | undefined)?.submit === 'function';
 }
 
 /** pg calls back in the context of its socket, which knows nothing of the caller's transaction. */
@@ -200,9 +149,9 @@ export function rejection(error: unknown): Promise<never> {
   });
 }
 
-/** Takes any of the forms of pg's `query()`, gives the statement to `sender`, and returns as pg does. */
+/** Takes any of the forms of pg's `query()`, gives the statement to `sink`, and returns as pg does. */
 export function submitQuery(
-  sender: Sender,
+  sink: StatementSink,
   config: unknown,
   second: unknown,
   third: unknown,
@@ -216,18 +165,18 @@ export function submitQuery(
   if (isSubmittable(config)) {
     if (given) config.callback ||= inCallersContext(given as Callback);
     if (types) setDefaultTypes(config, types);
-    sender.submit(new PgStream(config));
+    sink.submit(new PgStream(config));
     return config;
   }
 
   const callback = given || (config as Config).callback;
   if (callback) {
     if (typeof callback !== 'function') throw new TypeError('callback is not a function');
-    sender.submit(new PgStatement(config, values, inCallersContext(callback as Callback), types));
+    sink.submit(new PgStatement(config, values, inCallersContext(callback as Callback), types));
     return undefined;
   }
   return new Promise((resolve) => {
     const settle: Callback = (error, result) => resolve(error ? rejection(error) : result);
-    sender.submit(new PgStatement(config, values, settle, types));
+    sink.submit(new PgStatement(config, values, settle, types));
   });
 }

@@ -11,9 +11,9 @@ import type {
 } from '../../sql/factory/sql-factory-options.interface.js';
 import { sqlFactory } from '../../sql/factory/sql.factory.js';
 import { POSTGRES_FORMAT } from './client-config.js';
-import { closeClient, healthOf, openClient } from './client-lifecycle.js';
+import { closeClient, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
-import { postgresDialect } from './postgres.dialect.js';
+import { PgConnection, postgresDialect } from './pg-connection.js';
 import { resetClient } from './reset-client.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
 
@@ -63,7 +63,7 @@ export function postgresFactory(
       destroy: closeClient,
       validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
       passivate: (client) => resetClient(client, resetQuery),
-      lastActiveAt: (client) => healthOf(client).lastActiveAt,
+      lastActiveAt: (client) => PgConnection.of(client).origin.health.lastActiveAt,
       closeMethods: ['end'],
       promiseMethods: answersOnce,
       callbackMethods: answersOnce,

@@ -1,12 +1,6 @@
 import type { Client } from 'pg';
-import { endLoan } from '../../sql/sql-handle.js';
-import {
-  forgetPreparedStatements,
-  inTransaction,
-  isEnding,
-  transactionStatus,
-} from './client-internals.js';
-import { healthOf } from './client-lifecycle.js';
+import { forgetPreparedStatements, isEnding } from './client-internals.js';
+import { PgConnection } from './pg-connection.js';
 
 const DROPS_PREPARED_STATEMENTS = /\b(discard|deallocate(\s+prepare)?)\s+all\b/i;
 
@@ -14,14 +8,21 @@ const DROPS_PREPARED_STATEMENTS = /\b(discard|deallocate(\s+prepare)?)\s+all\b/i
 export function resetClient(client: Client, resetQuery?: string): Promise<void> | undefined {
   if (isEnding(client)) throw new Error('The borrower closed this connection.');
 
-  endLoan(client);
-  const clean = transactionStatus(client) === 'I' && !healthOf(client).needsCheck;
-  return clean && !resetQuery ? undefined : cleanUp(client, resetQuery);
+  const connection = PgConnection.of(client);
+  connection.endLease();
+  const isClean = connection.status === 'I' && !connection.origin.health.needsCheck;
+  if (!isClean || resetQuery) return cleanUp(connection, resetQuery);
+  return connection.hasPerTransactionSession ? connection.applySession(undefined) : undefined;
 }
 
-async function cleanUp(client: Client, resetQuery?: string): Promise<void> {
-  if (await inTransaction(client)) await client.query('ROLLBACK');
-  if (healthOf(client).needsCheck) await healthOf(client).check();
+async function cleanUp(connection: PgConnection, resetQuery?: string): Promise<void> {
+  const { object: client, origin } = connection;
+  // Statements that the borrower did not wait for are still its own.
+  const isOpen = await connection.inTransaction();
+  // The pool's own get no settings: DISCARD ALL must be alone in its transaction.
+  if (connection.hasPerTransactionSession) await connection.applySession(undefined);
+  if (isOpen) await client.query('ROLLBACK');
+  if (origin.health.needsCheck) await origin.health.check();
   if (!resetQuery) return;
 
   await client.query(resetQuery);

@@ -1,6 +1,6 @@
 import type { Client } from 'pg';
 import { transactionOnHandle } from '../../sql/transaction-on-handle.js';
-import { postgresDialect } from './postgres.dialect.js';
+import { postgresDialect } from './pg-connection.js';
 
 /**
  * Runs `work` in a transaction, which commits if it resolves and rolls back if it rejects. Inside

@@ -1,8 +1,6 @@
 import type { Client } from 'pg';
 import type { PooledObjectHooks } from '../../core/interfaces/pooled-object-factory.interface.js';
-import { internals } from './client-internals.js';
-import { ConnectionSession } from './connection-session.js';
-import { PerTransactionSession } from './per-transaction-session.js';
+import { PgConnection, type SessionScope } from './pg-connection.js';
 import { encodeSettings, type SessionSettings } from './session-settings.js';
 
 export interface SessionOptions {
@@ -18,10 +16,6 @@ export interface SessionOptions {
   sessionScope?: 'connection' | 'transaction';
 }
 
-type Session = ConnectionSession | PerTransactionSession;
-
-const SCOPES = { connection: ConnectionSession, transaction: PerTransactionSession };
-
 /** Adds tenant sessions to a factory. Without the `session` option it is returned as it is. */
 export function withSessions<Factory extends PooledObjectHooks<Client>>(
   factory: Factory,
@@ -32,47 +26,18 @@ export function withSessions<Factory extends PooledObjectHooks<Client>>(
   if (typeof session !== 'function') {
     throw new TypeError('The "session" option of postgresFactory must be a function.');
   }
-  const sessions = new WeakMap<Client, Session>();
-
-  async function firstApply(client: Client, settings: string | undefined): Promise<void> {
-    const made = new SCOPES[scope ?? (await scopeFor(client))](client);
-    sessions.set(client, made);
-    await made.apply(settings);
-  }
-
   return {
     ...factory,
     session: {
       wanted: () => encodeSettings(session()),
       same: Object.is,
-      apply(client: Client, settings: string | undefined) {
-        const known = sessions.get(client);
-        return known ? known.apply(settings) : firstApply(client, settings);
-      },
-    },
-    passivate(client: Client) {
-      const known = sessions.get(client);
-      if (!(known instanceof PerTransactionSession)) return factory.passivate?.(client);
-      // The pool's own statements get no settings: DISCARD ALL must be alone in its transaction.
-      const reset = () => {
-        known.apply(undefined);
-        return factory.passivate?.(client);
-      };
-      // Those that the borrower did not wait for are still its own.
-      return internals(client).readyForQuery ? reset() : client.query('').then(reset);
+      apply: (client: Client, settings: string | undefined) =>
+        PgConnection.of(client).applySession(settings, scope),
     },
   };
 }
 
-/** A proxy that pools connections gives its client a process id of its own making. */
-async function scopeFor(client: Client): Promise<keyof typeof SCOPES> {
-  const { rowCount } = await client.query('SELECT WHERE pg_catalog.pg_backend_pid() = $1', [
-    internals(client).processID,
-  ]);
-  return rowCount === 1 ? 'connection' : 'transaction';
-}
-
-function readScope(given: unknown): keyof typeof SCOPES | undefined {
+function readScope(given: unknown): SessionScope | undefined {
   const scope = typeof given === 'string' ? given.trim().toLowerCase() : given;
   if (scope === undefined || scope === '') return undefined;
   if (scope === 'connection' || scope === 'transaction') return scope;

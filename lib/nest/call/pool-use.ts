@@ -1,11 +1,11 @@
-import type { TransactionModes } from '../../sql/driver-connection.js';
 import { keyOption, LOAN_OPTIONS } from '../../context/option-types.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
 import { callback, count, flag, type ValueType } from '../../core/config/value-types.js';
+import { PoolConfigError } from '../../core/index.js';
 import { describeValue } from '../../core/utils/text.js';
+import type { TransactionRules } from '../../sql/transaction-manager.js';
 import type {
   PoolKeyContext,
-  Propagation,
   TransactionOptions,
   UsePooledOptions,
 } from '../use-pooled-options.interface.js';
@@ -19,11 +19,6 @@ export function valueOf<Value extends string | number>(
   return typeof option === 'function' ? option(given) : option;
 }
 
-export interface TransactionUse extends TransactionModes {
-  readonly propagation?: Propagation | undefined;
-  readonly retries?: number | undefined;
-}
-
 /** One pool that a call uses, with its options parsed. */
 export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
   readonly name: string;
@@ -33,7 +28,7 @@ export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
   readonly isolated?: boolean;
   readonly exclusive?: boolean;
   readonly maxWaitMillis?: number;
-  readonly transaction?: TransactionUse;
+  readonly transaction?: TransactionRules;
 }
 
 /** All that is known about a call before it starts. */
@@ -67,12 +62,16 @@ const TRANSACTION_OPTIONS = new Map<string, ValueType>([
   ...LOAN_OPTIONS,
   ['isolation', oneOf('read uncommitted', 'read committed', 'repeatable read', 'serializable')],
   ['readOnly', flag],
-  ['propagation', oneOf('required', 'nested', 'requiresNew')],
+  [
+    'propagation',
+    oneOf('required', 'nested', 'requiresNew', 'supports', 'notSupported', 'mandatory', 'never'),
+  ],
+  ['noRollbackFor', callback],
   ['retries', count(0)],
 ]);
 
 function read(types: Map<string, ValueType>, name: string, options: UsePooledOptions | undefined) {
-  return throwingFaults(String(name), (faults): PoolUse & TransactionUse => {
+  return throwingFaults(String(name), (faults): PoolUse & TransactionRules => {
     if (typeof name !== 'string') faults.push(`The name is ${describeValue(name)}, not a string`);
     const key = keyOption(options);
     return { ...readSettings(types, options, faults), name, ...(key !== undefined && { key }) };
@@ -84,10 +83,17 @@ export function readPoolUse(name: string, options: UsePooledOptions | undefined)
 }
 
 export function readTransactionUse(name: string, options: TransactionOptions | undefined): PoolUse {
-  const { isolation, readOnly, propagation, retries, ...use } = read(
+  const { isolation, readOnly, propagation, retries, noRollbackFor, ...use } = read(
     TRANSACTION_OPTIONS,
     name,
     options,
   );
-  return { ...use, transaction: { isolation, readOnly, propagation, retries } };
+  const rules = { isolation, readOnly, retries, noRollbackFor };
+  if (propagation === 'never' || propagation === 'notSupported') {
+    const faults = Object.entries(rules)
+      .filter(([, value]) => value !== undefined)
+      .map(([option]) => `${option} needs a transaction, which '${propagation}' never runs in`);
+    if (faults.length > 0) throw new PoolConfigError(name, faults);
+  }
+  return { ...use, transaction: { ...rules, propagation } };
 }

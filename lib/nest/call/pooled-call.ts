@@ -1,23 +1,24 @@
-import { borrow, type Holding, joinable, type LoanRequest, nest } from '../../context/holding.js';
-import { innermostHolding, type RunningCall } from '../../context/scope.js';
-import { shareIfSql } from '../../sql/sql-handle.js';
-import { takeTurn } from '../../context/turns.js';
+import { innermostLease, type RunningCall } from '../../context/async-context.js';
+import { HeldLock } from '../../context/lock.js';
+import { withLeases } from '../../context/shared-lease.js';
 import { integer } from '../../core/config/value-types.js';
 import { DONE, isThenable } from '../../core/utils/promises.js';
+import { DataSource } from '../../sql/data-source.js';
 import type { PoolLocator } from '../pool-locator.js';
-import type { RequestScope } from '../request/request-scope.js';
+import type { RequestContext } from '../request/request-context.js';
 import { followResult } from '../results/follow-result.js';
 import type { HeldCall } from '../results/hold-for-result.js';
-import { currentScope, NO_SCOPE, type Scope, scopes } from '../scope.js';
+import { currentContext, NO_CONTEXT, type CallContext, contextStorage } from '../call-context.js';
+import { Claim } from './claim.js';
 import { type CallPlan, type PoolUse, valueOf } from './pool-use.js';
-import { SqlClaim } from './sql-claim.js';
+import { checkTransactional, SqlClaim } from './sql-claim.js';
 
 /** A method or a block, with its arguments. It is run once for each `PooledCall`. */
 export interface Work {
   readonly plan: CallPlan;
   readonly locator: PoolLocator;
   /** Where it was asked for. */
-  readonly scope: Scope;
+  readonly context: CallContext;
   /** Whether the result is the answer to the request. */
   readonly isHandler: boolean;
   readonly args: unknown[];
@@ -25,23 +26,12 @@ export interface Work {
   invoke(call: PooledCall): unknown;
 }
 
-/** What a call asks of one pool, and what it has got. */
-interface Claim extends LoanRequest {
-  readonly use: PoolUse;
-  readonly priority: number | undefined;
-  /** The claim has one hold on it. */
-  holding: Holding | undefined;
-  isReady: boolean;
-  /** Set if the call asks for a transaction, or could meet a caller's. */
-  sql: SqlClaim | undefined;
-}
-
 /**
- * One call, from top to bottom: claim, join or borrow, take turns, work, deliver, and let go. It keeps
- * neither its work nor its result, since leases and scopes outlive it.
+ * One call, from top to bottom: claim, join or borrow, lock, work, deliver, and let go. It keeps
+ * neither its work nor its result, since leases and contexts outlive it.
  */
 export class PooledCall implements RunningCall, HeldCall {
-  readonly request: RequestScope | undefined;
+  readonly request: RequestContext | undefined;
   readonly holder: string;
   hasFailed = false;
   private readonly root: PooledCall;
@@ -58,9 +48,9 @@ export class PooledCall implements RunningCall, HeldCall {
   private callees: Map<PooledCall, () => void> | undefined = undefined;
   private endListeners: (() => void)[] | undefined = undefined;
 
-  private constructor({ plan, isHandler }: Work, outer: Scope) {
+  private constructor({ plan, isHandler }: Work, outer: CallContext) {
     const isBackground = !isHandler && plan.uses.some((use) => use.isolated);
-    const { request, root } = isBackground ? NO_SCOPE : outer;
+    const { request, root } = isBackground ? NO_CONTEXT : outer;
     const route = request?.route;
     this.request = request;
     this.root = root && !root.hasEnded ? root : this;
@@ -70,121 +60,80 @@ export class PooledCall implements RunningCall, HeldCall {
 
   /** Never throws. `outcome` is a promise, unless neither the pools nor the work had to wait. */
   static start(work: Work): { call: PooledCall; outcome: unknown } {
-    // Lazy work that was made outside any scope joins the one that starts it.
-    const outer = work.scope === NO_SCOPE ? currentScope() : work.scope;
+    // Lazy work that was made outside any context joins the one that starts it.
+    const outer = work.context === NO_CONTEXT ? currentContext() : work.context;
     const call = new PooledCall(work, outer);
     return { call, outcome: call.run(work, outer) };
   }
 
   // Getting the leases
 
-  private run(work: Work, outer: Scope): unknown {
+  private run(work: Work, outer: CallContext): unknown {
     try {
       this.assertWanted();
       this.claims = work.plan.uses.map((use) => this.claim(use, work, outer));
-      // Joined before any wait, since the caller may not stay to await this call.
-      for (const claim of this.claims) this.join(claim, outer);
+      for (let index = 1; index < this.claims.length; index++) this.claims[index]!.reserve(outer);
     } catch (error) {
       return this.endWith(error);
     }
-    return this.proceed(work, outer, outer.turns, 0);
+    return this.proceed(work, outer, outer.lock, 0);
   }
 
   /** A key, a priority or a group that the call does not give is its caller's. */
-  private claim(use: PoolUse, { locator, args }: Work, outer: Scope): Claim {
+  private claim(use: PoolUse, { locator, args }: Work, outer: CallContext): Claim {
     const pool = locator.get(use.name);
     const given = { args, context: outer.request?.context };
     const key = pool.internals.isKeyed
-      ? pool.checkKey(valueOf(use.key ?? innermostHolding(outer, pool)?.key, given))
+      ? pool.checkKey(valueOf(use.key ?? innermostLease(outer, pool)?.key, given))
       : undefined;
-    const priority = valueOf(use.priority, given) ?? outer.call?.priority;
-    const claim: Claim = {
-      use,
-      pool,
-      key,
-      holder: this.holder,
-      maxWaitMillis: use.maxWaitMillis,
-      priority: typeof priority === 'string' ? (integer.parse(priority) ?? priority) : priority,
-      group: valueOf(use.group, given) ?? outer.call?.group,
-      onWait: this.onCancel.bind(this),
-      prepare: shareIfSql,
-      holding: undefined,
-      isReady: false,
-      sql: undefined,
-    };
-    if (use.transaction || outer.transactions || outer.holdings.length > 0)
-      claim.sql = new SqlClaim(claim, use);
-    return claim;
+    const asked = valueOf(use.priority, given) ?? outer.call?.priority;
+    const priority = typeof asked === 'string' ? (integer.parse(asked) ?? asked) : asked;
+    const group = valueOf(use.group, given) ?? outer.call?.group;
+    if (use.transaction) checkTransactional(pool);
+    return new (DataSource.find(pool) ? SqlClaim : Claim)(this, use, pool, key, priority, group);
   }
 
-  /** Takes a hold on what the caller has, if the call may share it. Never waits. */
-  private join(claim: Claim, outer: Scope): void {
-    const { pool, key, use, sql } = claim;
-    if (use.isolated) return;
-    const transaction = sql?.around(outer);
-    claim.holding = transaction
-      ? sql!.join(transaction, outer)
-      : joinable(outer.holdings, pool, key);
-    claim.holding?.hold();
-  }
-
-  /** Runs again after each claim has been served, and after each turn. Much can change in a wait. */
-  private proceed(work: Work, outer: Scope, turns: Scope['turns'], turnsTaken: number): unknown {
+  /** Runs again after each claim has been served, and after each lock. Much can change in a wait. */
+  private proceed(
+    work: Work,
+    outer: CallContext,
+    lock: HeldLock | undefined,
+    locked: number,
+  ): unknown {
     const { claims } = this;
     try {
       this.assertWanted();
-      for (const { holding } of claims) holding?.lease.assertOpen();
+      for (const { shared } of claims) shared?.lease.assertOpen();
     } catch (error) {
       return this.endWith(error);
     }
     const refused = (error: unknown) => this.endWith(error);
-    const unserved = claims.find(({ isReady }) => !isReady);
-    if (unserved)
-      return this.acquire(unserved, outer, () => this.proceed(work, outer, turns, 0), refused);
+    const unserved = claims.find(({ shared }) => !shared);
+    if (unserved) return unserved.acquire(outer, () => this.proceed(work, outer, lock, 0), refused);
 
-    const index = claims.findIndex(({ use }, each) => use.exclusive && each >= turnsTaken);
-    if (index < 0) return scopes.run(this.scopeIn(outer, work, turns), () => this.perform(work));
+    const index = claims.findIndex(({ use }, each) => use.exclusive && each >= locked);
+    if (index < 0)
+      return contextStorage.run(this.contextIn(outer, work, lock), () => this.perform(work));
     const claim = claims[index]!;
-    const subject = claim.sql?.transaction ?? claim.holding!;
-    return takeTurn(subject, { ...outer, turns }, claim, claim).then((turn) => {
-      (this.endListeners ??= []).push(() => turn.end());
-      return this.proceed(work, outer, turn.turns, index + 1);
+    return HeldLock.acquire(claim.lockSubject, lock, claim, claim).then((own) => {
+      (this.endListeners ??= []).push(() => own.release());
+      return this.proceed(work, outer, own, index + 1);
     }, refused);
-  }
-
-  /** Gets a lease that the call can start on, and returns what `next` or `refused` does. */
-  private acquire(
-    claim: Claim,
-    outer: Scope,
-    next: () => unknown,
-    refused: (error: unknown) => unknown,
-  ): unknown {
-    const { holding: shared, sql } = claim;
-    const keep = (holding: Holding) => {
-      claim.holding = holding;
-      claim.isReady = true;
-      if (holding !== shared) holding.setBorrower(this, claim.use.invalidateOn);
-      sql?.take(holding);
-    };
-    if (!shared) {
-      const commit = sql?.pendingCommit(outer);
-      if (commit) return commit.then(() => this.join(claim, outer)).then(next, refused);
-      return borrow(claim, outer.holdings, (own) => (keep(own), next()), refused);
-    }
-    if (!sql?.isBusy(shared)) return (keep(shared), next());
-    claim.holding = undefined;
-    return sql.freeOrOther(shared, outer, keep).then(next, refused);
   }
 
   // Doing the work
 
-  private scopeIn(outer: Scope, { locator }: Work, turns: Scope['turns']): Scope {
+  private contextIn(
+    outer: CallContext,
+    { locator }: Work,
+    lock: HeldLock | undefined,
+  ): CallContext {
     const { claims, request, root } = this;
     let { transactions } = outer;
-    for (const { sql } of claims) if (sql) transactions = sql.nest(transactions);
-    const own = claims.map(({ holding }) => holding!);
-    const holdings = nest(outer.holdings, own);
-    return { holdings, transactions, turns, call: this, request, root, locator };
+    for (const claim of claims) transactions = claim.transactionsIn(transactions);
+    const own = claims.map(({ shared }) => shared!);
+    const leases = withLeases(outer.leases, own);
+    return { leases, transactions, lock, call: this, request, root, locator };
   }
 
   private perform(work: Work): unknown {
@@ -205,13 +154,12 @@ export class PooledCall implements RunningCall, HeldCall {
     const claim = this.claims[index];
     if (!claim) return work.invoke(this);
     if (!claim.use.transaction) return this.invoke(work, index + 1);
-    return claim.sql!.transact(claim.holding!, () => this.invoke(work, index + 1));
+    return claim.run(() => this.invoke(work, index + 1));
   }
 
   /** The handle for one of the plan's uses. */
   handleOf(index: number): object | undefined {
-    const { holding, sql } = this.claims[index] ?? {};
-    return holding && (sql ? sql.bind(holding.handle) : holding.handle);
+    return this.claims[index]?.handle;
   }
 
   /** The call ends here, unless its result or its reply is still at work. */
@@ -236,8 +184,7 @@ export class PooledCall implements RunningCall, HeldCall {
   holdUntilEnded(stop: (error?: unknown) => void): void {
     this.state = 'streaming';
     this.onCancel(stop);
-    for (const { holding } of this.claims)
-      if (this.state === 'streaming') holding!.addStreamer(this);
+    for (const { shared } of this.claims) if (this.state === 'streaming') shared!.addStreamer(this);
   }
 
   whenNeglected(close: () => void): void {
@@ -245,7 +192,7 @@ export class PooledCall implements RunningCall, HeldCall {
   }
 
   stopOnRollback(): void {
-    for (const { sql } of this.claims) sql?.whenRolledBack((refusal) => this.interrupt(refusal));
+    for (const claim of this.claims) claim.whenRolledBack((refusal) => this.interrupt(refusal));
   }
 
   end(): Promise<unknown> {
@@ -256,9 +203,8 @@ export class PooledCall implements RunningCall, HeldCall {
     this.root.callees?.delete(this);
     if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
     let returned: Promise<unknown> = DONE;
-    for (const { sql, holding } of this.claims) {
-      sql?.end();
-      const next = holding?.letGo(this) ?? DONE;
+    for (const claim of this.claims) {
+      const next = claim.end();
       if (next !== DONE) returned = returned === DONE ? next : Promise.all([returned, next]);
     }
     return returned;
@@ -268,23 +214,20 @@ export class PooledCall implements RunningCall, HeldCall {
     return new Promise((resolve) => (this.endListeners ??= []).push(resolve));
   }
 
-  judge(error: unknown): void {
+  onError(error: unknown): void {
     if (this.hasEnded) return;
-    for (const { holding, use, sql } of this.claims) {
-      holding?.judge(error, use.invalidateOn);
-      sql?.judge(error);
-    }
+    for (const claim of this.claims) claim.onError(error);
   }
 
   fail(error: unknown): Promise<never> {
-    this.judge(error);
+    this.onError(error);
     this.hasFailed = true;
     this.closeUnreadResults();
     return this.endWith(error);
   }
 
   discard(): void {
-    if (!this.hasEnded) for (const { holding } of this.claims) holding!.destroyOnReturn();
+    if (!this.hasEnded) for (const { shared } of this.claims) shared!.destroyOnReturn();
     void this.end();
   }
 
@@ -313,19 +256,23 @@ export class PooledCall implements RunningCall, HeldCall {
     this.failure ??= error;
   }
 
+  assertNotFailed(): void {
+    if (this.failure) throw this.failure;
+  }
+
   private assertWanted(): void {
     if (this.cancellation) throw this.cancellation.reason;
     if (this.isHandler) this.request!.assertAwaited();
   }
 
   /** Has `stop` called if the call is cancelled. Only a handler is cancelled with its request. */
-  private onCancel(stop: (error?: unknown) => void): void {
+  onCancel(stop: (error?: unknown) => void): void {
     this.stop = stop;
     if (this.cancellation) this.cancel(this.cancellation.reason);
     else if (this.isHandler) this.request!.whenOver((reason) => this.cancel(reason));
   }
 
-  // What nested calls, holdings and results ask of it
+  // What nested calls, leases and results ask of it
 
   get isRunning(): boolean {
     return this.state === 'running';
@@ -352,6 +299,6 @@ export class PooledCall implements RunningCall, HeldCall {
   }
 
   touch(): void {
-    for (const { holding } of this.claims) if (holding!.lease.tracksUse) holding!.lease.touch();
+    for (const { shared } of this.claims) if (shared!.lease.tracksUse) shared!.lease.touch();
   }
 }

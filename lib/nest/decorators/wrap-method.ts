@@ -4,7 +4,7 @@ import { isThenable } from '../../core/utils/promises.js';
 import type { PooledCall } from '../call/pooled-call.js';
 import { APP_POOLS, type PoolLocator, type PoolUser } from '../pool-locator.js';
 import { withCodeOnly } from '../request/unavailable.js';
-import { currentScope, locatorIn, type Scope } from '../scope.js';
+import { currentContext, locatorIn, type CallContext } from '../call-context.js';
 import { declaredForm } from './declared-form.js';
 import { POOLED_METHOD, type PooledMethod } from './pooled-method.js';
 
@@ -24,9 +24,9 @@ function missingLocator(label: string): PoolLocator {
 }
 
 /** Whether this is the call that the interceptor is waiting for. Others may have wrapped it since. */
-function isAwaitedHandler(scope: Scope, wrapper: Method, method: PooledMethod): boolean {
-  if (scope !== scope.request) return false;
-  const handler = scope.request.context.getHandler();
+function isAwaitedHandler(context: CallContext, wrapper: Method, method: PooledMethod): boolean {
+  if (context !== context.request) return false;
+  const handler = context.request.context.getHandler();
   return handler === wrapper || Reflect.getMetadata(POOLED_METHOD, handler) === method;
 }
 
@@ -37,15 +37,17 @@ export function wrapMethod(original: Method, method: PooledMethod, returnType: u
   function wrapper(this: unknown, ...args: unknown[]): unknown {
     const self = this as PoolUser | undefined;
     const plan = method.planFor((self?.constructor ?? Object) as Type);
-    const scope = currentScope();
+    const context = currentContext();
     const locator =
-      locatorIn(scope, self?.[APP_POOLS]?.locator) ?? scope.locator ?? missingLocator(plan.label);
-    const isHandler = isAwaitedHandler(scope, wrapper, method);
+      locatorIn(context, self?.[APP_POOLS]?.locator) ??
+      context.locator ??
+      missingLocator(plan.label);
+    const isHandler = isAwaitedHandler(context, wrapper, method);
     const invoke = (call: PooledCall) => {
       for (const { index, use } of plan.params) args[index] = call.handleOf(use);
       return original.apply(self, args);
     };
-    const result = form({ plan, locator, scope, isHandler, args, invoke });
+    const result = form({ plan, locator, context, isHandler, args, invoke });
     return plan.isFieldResolver && isThenable(result) ? withCodeOnly(result, locator) : result;
   }
 

@@ -1,12 +1,12 @@
 import { Injectable } from '@nestjs/common';
 import type { CallHandler, ExecutionContext, NestInterceptor } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import { currentScope, scopes } from '../scope.js';
-import { RequestOverException, RequestScope } from './request-scope.js';
+import { currentContext, contextStorage } from '../call-context.js';
+import { RequestOverException, RequestContext } from './request-context.js';
 import { isUnavailable, UnavailableReporter } from './unavailable.js';
 
 /**
- * Opens the request's scope: it names the holder, notices when nobody awaits the answer any more, and
+ * Opens the request's context: it names the holder, notices when nobody awaits the answer any more, and
  * turns pool errors into HTTP ones. It borrows nothing. `@UsePooled()` applies it.
  */
 @Injectable()
@@ -15,10 +15,10 @@ export class PooledInterceptor implements NestInterceptor {
 
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     return new Observable((subscriber) => {
-      const request = new RequestScope(context, currentScope());
+      const request = new RequestContext(context, currentContext());
       let isAnswered = false;
       // In Nest 11, an observable that the handler returns runs where it is subscribed to.
-      const subscription = scopes.run(request, () =>
+      const subscription = contextStorage.run(request, () =>
         next.handle().subscribe({
           next: (value) => {
             isAnswered = true;
@@ -35,7 +35,7 @@ export class PooledInterceptor implements NestInterceptor {
     });
   }
 
-  private translate(error: unknown, { context, response }: RequestScope): unknown {
+  private translate(error: unknown, { context, response }: RequestContext): unknown {
     if (response && isUnavailable(error)) return this.reporter.report(error, context);
     // Node wraps a signal's reason in an AbortError, which Nest would log as a failure.
     const cause = (error as Error | undefined)?.cause;

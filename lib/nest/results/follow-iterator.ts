@@ -4,7 +4,7 @@ import { type HeldCall, holdUntilRead } from './hold-for-result.js';
 
 type Step = Promise<IteratorResult<unknown>>;
 
-/** Holds until the source is done, and runs each of its steps in the call's scope. */
+/** Holds until the source is done, and runs each of its steps in the call's context. */
 export class FollowedIterator implements AsyncIterableIterator<unknown>, AsyncDisposable {
   private readonly context = new AsyncResource('PooledIterator');
   private wasRead = false;

@@ -87,7 +87,7 @@ function relay(
         subscriber.next(value);
       },
       error(error: unknown) {
-        call.judge(error);
+        call.onError(error);
         subscriber.error(error);
       },
       complete: () => subscriber.complete(),

@@ -7,7 +7,7 @@ import { type HeldCall, holdUntilRead } from './hold-for-result.js';
 
 function endWith(call: HeldCall, stream: Readable | ReadableStream): void {
   finished(stream as Readable, { writable: false }, (error) => {
-    if (error && error.code !== 'ERR_STREAM_PREMATURE_CLOSE') call.judge(error);
+    if (error && error.code !== 'ERR_STREAM_PREMATURE_CLOSE') call.onError(error);
     void call.end();
   });
 }
@@ -36,7 +36,7 @@ function cutDownloads(readers: Set<object>, error: Error): void {
   }
 }
 
-/** Holds until the stream has closed. It reads in the call's scope. */
+/** Holds until the stream has closed. It reads in the call's context. */
 export function followStream(call: HeldCall, stream: Readable): void {
   if (stream._read) stream._read = AsyncResource.bind(stream._read.bind(stream));
   watchChunks(stream, () => call.touch());

@@ -14,7 +14,7 @@ export interface HeldCall {
   /** Says that nobody wants the result. A method that has started is left to finish. */
   cancel(reason: unknown): void;
   /** Tells `invalidateOn`, and any transaction that the call has joined, of its work's error. */
-  judge(error: unknown): void;
+  onError(error: unknown): void;
   /** Resolves when the leases that this call was the last to hold are back in their pools. */
   end(): Promise<unknown>;
   ended(): Promise<void>;

@@ -1,91 +1,141 @@
+import { type Caller, describePoolKey } from '../../context/caller.js';
+import type { SharedLease } from '../../context/shared-lease.js';
 import { PoolError } from '../../core/index.js';
-import { noop } from '../../core/utils/promises.js';
-import type { Statement } from '../driver-connection.js';
-import type { Holding } from '../../context/holding.js';
-import { inheritedTransaction, type Scope } from '../../context/scope.js';
+import type { Acquisition } from '../data-source.js';
+import { type Control, leavesOpen } from '../parse-controls.js';
+import type { ServerDefinition } from '../server-transaction.js';
 import { SqlClient } from '../sql-client.js';
+import { StatementQueue, type Submission } from '../statement-queue.js';
+import type { Statement } from '../statement.js';
+import type { SqlContext } from '../transaction-context.js';
 import { transactionError } from '../transaction-errors.js';
-import type { Transaction } from '../transaction.js';
-import { describePlace, type Party } from '../branch-queue.js';
+import type { TransactionManager } from '../transaction-manager.js';
+import { LocalTransaction, type TransactionStrategy } from '../transaction-strategy.js';
+import { Transaction } from '../transaction.js';
+import { JoinedTransaction } from './joined-transaction.js';
 
 const CLIENT_FROM_OUTSIDE =
   'refuses this statement, because its client or entity manager was obtained outside it and has ' +
   "another connection. Use the ORM's ordinary entry point, or put @Transactional() on the method " +
   'that obtained it';
 
+export interface CheckoutTerms {
+  readonly caller: Caller;
+  /** Whether it is for one `pool.query()`, and goes back straight after. */
+  readonly isSingleUse: boolean;
+  /** Names the lease after each statement, if no call or route has named it. */
+  readonly nameAfter: ((text: string) => string) | undefined;
+  onReleased(checkout: Checkout): void;
+}
+
 /** A drop-in pool's use of a connection, from `connect()` to `release()`. */
 export class Checkout extends SqlClient {
-  isReleased = false;
-  /** Names the lease after each statement, if no call or route has named it. */
-  nameAfter: ((text: string) => string) | undefined = undefined;
+  readonly shared: SharedLease;
+  private isReleased = false;
 
   constructor(
-    readonly holding: Holding,
-    private readonly party: Party,
-    /** Whether the lease was borrowed for it, as against being its caller's. */
-    private readonly hasOwnLease: boolean,
-    private readonly onReleased: (checkout: Checkout) => void,
-    transaction?: Transaction,
+    private readonly acquisition: Acquisition,
+    manager: TransactionManager,
+    private readonly terms: CheckoutTerms,
   ) {
-    super(holding.connection!, 'dropIn', transaction);
-    if (transaction) (transaction.root.checkouts ??= new Set()).add(this);
+    super(StatementQueue.of(acquisition.shared)!, manager, acquisition.transaction);
+    this.shared = acquisition.shared;
+    this.bound?.addClient(this);
   }
 
-  override submit(statement: Statement, scope?: Scope): void {
-    const { lease } = this.holding;
+  override submit(statement: Statement): void {
+    const { lease } = this.shared;
+    const { nameAfter } = this.terms;
     if (lease.tracksUse && !this.isReleased) lease.recordUse();
-    if (this.nameAfter && statement.text && !this.isReleased)
-      lease.holder = this.nameAfter(statement.text);
-    super.submit(statement, scope);
+    if (nameAfter && statement.text && !this.isReleased) lease.rename(nameAfter(statement.text));
+    super.submit(statement);
   }
 
   /** A connection that is shared is destroyed only once its other users are done with it. */
   release(destroy = false): void {
     if (this.isReleased) return;
     this.isReleased = true;
-    if (destroy && this.hasOwnLease) this.connection.close();
-    else if (destroy) this.holding.destroyOnReturn();
+    if (destroy && this.acquisition.isBorrowed) this.queue.close();
+    else if (destroy) this.shared.destroyOnReturn();
     const undoing = this.abandon();
-    if (undoing) void undoing.catch(noop).then(() => this.giveBack());
+    if (undoing) void undoing.then(() => this.giveBack());
     else this.giveBack();
-  }
-
-  protected override get isAlone(): boolean {
-    return this.hasOwnLease;
   }
 
   override assertUsable(transaction: Transaction | undefined): void {
     super.assertUsable(transaction);
     if (!this.isReleased) return;
-    const message = `${describePlace(this.holding)}: this client has been released to the pool.`;
-    throw new PoolError('LEASE_ENDED', this.holding.pool.name, message);
+    const message = `${describePoolKey(this.shared)}: this client has been released to the pool.`;
+    throw new PoolError('LEASE_ENDED', this.shared.pool.name, message);
   }
 
-  /** On another connection than its context's transaction, a statement would escape that one's outcome. */
-  protected override assertSuits(scope: Scope): void {
-    super.assertSuits(scope);
-    const around = inheritedTransaction(scope, this.holding.pool, this.holding.key);
-    if (around?.origin === 'function' && around.connection !== this.connection && !this.isReleased)
+  protected strategyFor(
+    definition: ServerDefinition,
+    outer: Transaction | undefined,
+  ): TransactionStrategy | undefined {
+    const { caller } = this.terms;
+    // A second BEGIN in its own transaction means what it means to the server.
+    if (outer)
+      return this.owns(outer) ? undefined : new JoinedTransaction(outer, definition, caller);
+    const own = { ...definition, isManaged: false };
+    return new LocalTransaction(new Transaction(this.queue, undefined, caller, own));
+  }
+
+  /** One that was checked out beside a transaction stays out of it. */
+  protected override transactionFor(context: SqlContext): Transaction | undefined {
+    return this.bound ? super.transactionFor(context) : this.given?.current;
+  }
+
+  protected override assertSuits(statement: Statement): void {
+    const { shared } = this;
+    super.assertSuits(statement);
+    if (this.terms.isSingleUse && leavesOpen(statement.controls)) {
+      const message =
+        `${describePoolKey(shared)}: the pool's query() cannot begin a transaction, since each call ` +
+        'may get another connection. Check a client out for it, or use @Transactional().';
+      throw new PoolError('TRANSACTION_ABORTED', shared.pool.name, message);
+    }
+    // On another connection than its context's transaction, a statement would escape that one's outcome.
+    const around = this.manager.current(statement.context, shared);
+    if (around?.isManaged && around.queue !== this.queue && !this.isReleased)
       throw transactionError(around, CLIENT_FROM_OUTSIDE);
   }
 
-  protected override get isGone(): boolean {
-    return this.isReleased || this.isOver;
+  protected override callerIn(): Caller {
+    return this.terms.caller;
   }
 
-  protected override partyIn(): Party {
-    return this.party;
+  protected override submissionOf(statement: Statement): Submission {
+    return { statement, caller: this.terms.caller, client: this };
+  }
+
+  /** With a lease to itself, its SQL can harm nobody else. */
+  protected override sendScript(
+    statement: Statement,
+    controls: readonly Control[],
+    transaction: Transaction | undefined,
+  ): void {
+    if (this.acquisition.isBorrowed) this.send(statement, transaction);
+    else super.sendScript(statement, controls, transaction);
+  }
+
+  protected override isTidying(transaction: Transaction | undefined): boolean {
+    return this.isReleased || super.isTidying(transaction);
+  }
+
+  protected override setModes(control: Control, transaction: Transaction) {
+    return this.owns(transaction) ? undefined : transaction.assertGives(control, this.terms.caller);
   }
 
   /** Drizzle never releases a client whose `BEGIN`, or the `SET TRANSACTION` before it, failed. */
   protected override onBeginFailed(): void {
-    this.release();
+    if (!this.terms.isSingleUse) this.release();
   }
 
   private giveBack(): void {
-    if (this.bound) this.bound.root.checkouts!.delete(this);
-    else if (!this.hasOwnLease) this.connection.giveBack();
-    void this.holding.letGo();
-    this.onReleased(this);
+    this.bound?.removeClient(this);
+    if (this.acquisition.isCheckedOut) this.queue.checkIn();
+    void this.shared.letGo();
+    this.terms.onReleased(this);
   }
 }

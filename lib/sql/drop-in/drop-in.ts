@@ -1,38 +1,36 @@
+import {
+  type AsyncContext,
+  currentContext,
+  holderIn,
+  innermostLease,
+} from '../../context/async-context.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { waitLimit } from '../../core/config/base-object-pool.config.js';
 import { readOption } from '../../core/config/read-settings.js';
-import type { SqlDialect } from '../driver-connection.js';
-import { type LoanHook, registerDropIn } from '../drop-in-registry.js';
-import { borrow, type Holding, joinable, type LoanRequest } from '../../context/holding.js';
-import { freeOrOther, holdingToJoin, transactionIn } from '../joining.js';
-import { currentScope, holderIn, innermostHolding, type Scope } from '../../context/scope.js';
-import { shareConnection, shareIfSql } from '../sql-handle.js';
-import type { Transaction } from '../transaction.js';
+import {
+  type Acquisition,
+  type ConnectHook,
+  type ConnectionRequest,
+  DataSource,
+} from '../data-source.js';
+import type { SqlDialect } from '../sql-connection.js';
 import { Checkout } from './checkout.js';
 import type { DropInOptions } from './drop-in-options.js';
 import { holderNamer } from './holder-name.js';
 
-type Open = (
-  holding: Holding,
-  request: LoanRequest,
-  isOwn: boolean,
-  transaction?: Transaction,
-) => void;
-
 const valueOf = <Value>(option: Value | (() => Value)): Value =>
   typeof option === 'function' ? (option as () => Value)() : option;
 
-/** What the drop-in pools of all drivers share: which connection a caller gets, and who has one. */
+/** What the drop-in pools of all drivers share: their options, and who has a client checked out. */
 export class DropIn {
+  private readonly source: DataSource;
   private readonly nameAfter: ReturnType<typeof holderNamer>;
-  private readonly loanHooks: Set<LoanHook>;
   private readonly checkouts = new Set<Checkout>();
   /** The size at which to forget the checkouts that were reclaimed and never released. */
   private pruneAt = 64;
   private waiting = 0;
   private onDrained: (() => void) | undefined = undefined;
-  private readonly seen = new WeakSet<object>();
-  private greet: LoanHook | undefined = undefined;
+  private removeHook: (() => void) | undefined = undefined;
 
   constructor(
     readonly pool: AnyPool,
@@ -42,43 +40,51 @@ export class DropIn {
     maker: string,
   ) {
     this.nameAfter = holderNamer(maker);
-    this.loanHooks = registerDropIn(pool);
+    this.source = DataSource.of(pool);
+    this.source.addDropIn();
   }
 
   /**
-   * Has `hook` called once for each connection. That is at its next loan to anyone, since what a
+   * Has `hook` called once for each connection. That is at its next borrow by anyone, since what a
    * listener sets must not be undone with a transaction.
    */
-  onNewConnection(hook: LoanHook): void {
-    this.greet ??= (object) => {
-      if (this.seen.has(object)) return undefined;
-      this.seen.add(object);
+  onNewConnection(hook: ConnectHook): void {
+    if (this.removeHook) return;
+    const seen = new WeakSet<object>();
+    this.removeHook = this.source.addConnectHook((object) => {
+      if (seen.has(object)) return undefined;
+      seen.add(object);
       return hook(object);
-    };
-    this.loanHooks.add(this.greet);
+    });
   }
 
   /**
-   * Calls `served` or `refused`, at once if it can. Neither may throw. `text` is the one statement
+   * Calls `served` or `refused`, at once if it can. Neither may throw. `single` is the one statement
    * that the checkout is for, if that is so.
    */
   checkOut(
-    text: string | undefined,
+    single: { readonly text: string | undefined } | undefined,
     served: (checkout: Checkout) => void,
     refused: (error: unknown) => void,
   ): void {
-    const open: Open = (holding, request, isOwn, transaction) => {
-      let checkout: Checkout;
-      try {
-        checkout = this.open(holding, request, isOwn, transaction);
-      } catch (error) {
-        // The pool's objects are not this driver's connections.
-        void holding.letGo();
-        return refuse(error);
-      }
+    const context = currentContext();
+    const holder = holderIn(context);
+    let request: ConnectionRequest;
+    try {
+      request = this.requestIn(context, holder ?? this.nameAfter(single?.text));
+    } catch (error) {
+      return refused(error);
+    }
+    const open = (acquisition: Acquisition) => {
+      const isUnnamed = acquisition.isBorrowed && holder === undefined && !single?.text;
+      const checkout = new Checkout(acquisition, this.source.transactions, {
+        caller: request.caller,
+        isSingleUse: single !== undefined,
+        nameAfter: isUnnamed ? this.nameAfter : undefined,
+        onReleased: this.forget,
+      });
       this.waiting--;
-      if (isOwn && request.holder === this.nameAfter(undefined))
-        checkout.nameAfter = this.nameAfter;
+      this.remember(checkout);
       served(checkout);
     };
     const refuse = (error: unknown) => {
@@ -87,7 +93,7 @@ export class DropIn {
       refused(error);
     };
     this.waiting++;
-    this.find(text, open, refuse);
+    void this.source.acquire(request, context, open, refuse);
   }
 
   /** Resolves once every checkout has been released or reclaimed. The pool stays open. */
@@ -96,70 +102,36 @@ export class DropIn {
       this.onDrained = resolve;
       for (const checkout of this.checkouts) this.watch(checkout);
       this.checkDrained();
-    }).then(() => {
-      if (this.greet) this.loanHooks.delete(this.greet);
-    });
+    }).then(() => this.removeHook?.());
   }
 
-  private requestIn(scope: Scope, holder: string): LoanRequest {
-    const { pool, options } = this;
+  private requestIn(context: AsyncContext, holder: string): ConnectionRequest {
+    const { pool, options, dialect } = this;
+    const { call } = context;
     const keyOf = () =>
-      options.key === undefined ? innermostHolding(scope, pool)?.key : valueOf(options.key);
+      options.key === undefined ? innermostLease(context, pool)?.key : valueOf(options.key);
+    const given = valueOf(options.maxWaitMillis);
+    const maxWaitMillis = readOption(pool.name, 'maxWaitMillis', given, waitLimit);
     return {
       pool,
       key: pool.internals.isKeyed ? pool.checkKey(keyOf()) : undefined,
       holder,
-      maxWaitMillis: readOption(
-        pool.name,
-        'maxWaitMillis',
-        valueOf(options.maxWaitMillis),
-        waitLimit,
-      ),
-      priority: valueOf(options.priority) ?? scope.call?.priority,
-      group: valueOf(options.group) ?? scope.call?.group,
-      prepare: shareIfSql,
+      maxWaitMillis,
+      priority: valueOf(options.priority) ?? call?.priority,
+      group: valueOf(options.group) ?? call?.group,
+      caller: { holder, maxWaitMillis: maxWaitMillis ?? call?.maxWaitMillis },
+      propagation: 'supports',
+      sharing: 'checkout',
+      dialect,
     };
   }
 
-  /** The running transaction's connection, or else the caller's lease, or else a new one. */
-  private find(text: string | undefined, open: Open, refuse: (error: unknown) => void): void {
-    const scope = currentScope();
-    try {
-      const request = this.requestIn(scope, holderIn(scope) ?? this.nameAfter(text));
-      const { pool, key } = request;
-      const transaction = transactionIn(scope, pool, key);
-      if (transaction?.state === 'committing')
-        return void transaction.closed().then(() => this.find(text, open, refuse));
-      const held = transaction
-        ? holdingToJoin(transaction, scope)
-        : joinable(scope.holdings, pool, key);
-      if (!held)
-        return void borrow(request, scope.holdings, (own) => open(own, request, true), refuse);
-
-      const connection = shareConnection(held.lease.object, this.dialect, held);
-      held.hold();
-      if (transaction) return open(held, request, false, transaction);
-      if (connection.isFree) return (connection.take(request), open(held, request, false));
-      const take = (holding: Holding) => holding === held && connection.take(request);
-      freeOrOther(held, request, scope, take).then(
-        (holding) => open(holding, request, holding !== held),
-        refuse,
-      );
-    } catch (error) {
-      refuse(error);
-    }
-  }
-
-  private open(holding: Holding, party: LoanRequest, isOwn: boolean, transaction?: Transaction) {
-    shareConnection(holding.lease.object, this.dialect, holding);
-    const checkout = new Checkout(holding, party, isOwn, this.forget, transaction);
+  private remember(checkout: Checkout): void {
     this.checkouts.add(checkout);
     if (this.onDrained) this.watch(checkout);
-    if (this.checkouts.size >= this.pruneAt) {
-      for (const each of this.checkouts) if (each.isOver) this.checkouts.delete(each);
-      this.pruneAt = 2 * this.checkouts.size + 64;
-    }
-    return checkout;
+    if (this.checkouts.size < this.pruneAt) return;
+    for (const each of this.checkouts) if (each.isOver) this.checkouts.delete(each);
+    this.pruneAt = 2 * this.checkouts.size + 64;
   }
 
   private readonly forget = (checkout: Checkout): void => {
@@ -169,7 +141,7 @@ export class DropIn {
 
   private watch(checkout: Checkout): void {
     if (checkout.isOver) this.forget(checkout);
-    else checkout.holding.lease.onRevoked(() => this.forget(checkout));
+    else checkout.shared.lease.onRevoked(() => this.forget(checkout));
   }
 
   private checkDrained(): void {

@@ -1,3 +1,4 @@
+import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import type {
   CreateContext,
   KeyedCreateContext,
@@ -6,6 +7,7 @@ import type {
   PooledObjectHooks,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
 import { abortable } from '../../core/utils/abortable.js';
+import { DataSource } from '../data-source.js';
 import { toDriverConfig, type ConfigFormat } from './driver-config.js';
 import { FailoverWatch, type Renewals } from './failover-watch.js';
 import type { ConfigByKey } from './sql-factory-options.interface.js';
@@ -37,6 +39,9 @@ const POOL_SETTINGS = {
   maxLifetimeSeconds: 'maxLifetimeMillis',
 };
 
+/** From the start, so that even an object from `pool.use()` leads back to its pool. */
+const initPool = (pool: AnyPool) => void DataSource.of(pool);
+
 /** A plain factory for fixed settings, or a keyed one for a function from key to settings. */
 export function sqlFactory<Config extends object, T extends object>(
   source: Config | string | ConfigByKey<Config>,
@@ -44,7 +49,7 @@ export function sqlFactory<Config extends object, T extends object>(
 ): PooledObjectFactory<T> | KeyedPooledObjectFactory<T> {
   const renewals: Renewals = new Map();
   const unreported = new Map(Object.entries(POOL_SETTINGS));
-  const factory = { ...hooks, database: true, defaults: DEFAULTS };
+  const factory = { ...hooks, initPool, database: true, defaults: DEFAULTS };
 
   function read(found: unknown, key?: string): Config {
     const config = toDriverConfig(found, format, key);

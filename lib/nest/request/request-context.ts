@@ -1,8 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
-import type { Holding } from '../../context/holding.js';
 import type { PoolLocator } from '../pool-locator.js';
-import type { Scope } from '../scope.js';
+import type { CallContext } from '../call-context.js';
 import { HttpResponse, rawOf } from './http-response.js';
 
 /** The status that nginx gave this case. Nest does not log an `HttpException`. */
@@ -19,12 +18,12 @@ export class RequestOverException extends HttpException {
   }
 }
 
-/** The scope that the interceptor opens. It knows whether anyone still awaits the answer. */
-export class RequestScope implements Scope {
-  readonly holdings: readonly Holding[];
-  readonly transactions: Scope['transactions'];
-  readonly turns: Scope['turns'];
-  readonly call: Scope['call'];
+/** The context that the interceptor opens. It knows whether anyone still awaits the answer. */
+export class RequestContext implements CallContext {
+  readonly leases: CallContext['leases'];
+  readonly transactions: CallContext['transactions'];
+  readonly lock: CallContext['lock'];
+  readonly call: CallContext['call'];
   readonly locator: PoolLocator | undefined;
   readonly request = this;
   /** As in `GET /orders/:id`. The pattern, since the URL may hold secrets. */
@@ -36,12 +35,12 @@ export class RequestScope implements Scope {
 
   constructor(
     readonly context: ExecutionContext,
-    outer: Scope,
+    outer: CallContext,
   ) {
     // A middleware or an outer interceptor may have put the request inside a call or a transaction.
-    this.holdings = outer.holdings;
+    this.leases = outer.leases;
     this.transactions = outer.transactions;
-    this.turns = outer.turns;
+    this.lock = outer.lock;
     this.call = outer.call;
     this.locator = outer.locator;
     if (context.getType() !== 'http') return;

@@ -1,27 +1,28 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
-import * as context from '../context/scope.js';
+import * as base from '../context/async-context.js';
 import { PoolError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
+import type { SqlContext } from '../sql/transaction-context.js';
 import type { PooledCall } from './call/pooled-call.js';
 import type { PoolLocator } from './pool-locator.js';
-import type { RequestScope } from './request/request-scope.js';
+import type { RequestContext } from './request/request-context.js';
 
-/** The scope, with what this layer adds to it. */
-export interface Scope extends context.Scope {
-  readonly request?: RequestScope | undefined;
+/** The async context, with what this layer adds to it. */
+export interface CallContext extends SqlContext {
+  readonly request?: RequestContext | undefined;
   /** The outermost call, which closes the results that its callees return and nobody reads. */
   readonly root?: PooledCall | undefined;
   /** Serves the methods of objects that Nest did not make. */
   readonly locator?: PoolLocator | undefined;
 }
 
-export const NO_SCOPE = context.NO_SCOPE as Scope;
-export const scopes = context.scopes as AsyncLocalStorage<Scope>;
-export const currentScope = context.currentScope as () => Scope;
+export const NO_CONTEXT = base.NO_CONTEXT as CallContext;
+export const contextStorage = base.contextStorage as AsyncLocalStorage<CallContext>;
+export const currentContext = base.currentContext as () => CallContext;
 
 /** The pools that the running code must use, given those that Nest has injected into its object. */
-export function locatorIn<Own extends PoolLocator | undefined>(scope: Scope, own: Own) {
-  return scope.locator?.overrides ? scope.locator : own;
+export function locatorIn<Own extends PoolLocator | undefined>(context: CallContext, own: Own) {
+  return context.locator?.overrides ? context.locator : own;
 }
 
 export function noScopeError(name: string, use: string): PoolError {

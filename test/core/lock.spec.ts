@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
-import { currentScope, scopes } from '../../lib/context/scope.js';
-import { takeTurn } from '../../lib/context/turns.js';
+import { contextStorage, currentContext } from '../../lib/context/async-context.js';
+import { HeldLock } from '../../lib/context/lock.js';
 import { advance, useFakeClock } from './support/clock.js';
 import { fail, failure, take, watch } from './support/fakes.js';
 
@@ -10,14 +10,15 @@ function session() {
   const subject = {};
   const log: string[] = [];
   const turn = (name: string, work: () => unknown = take(10)) =>
-    takeTurn(subject, currentScope(), { holder: name, maxWaitMillis: 25 }).then(({ turns, end }) =>
-      scopes
-        .run({ holdings: [], turns }, async () => {
-          log.push(`<${name}>`);
-          await work();
-          log.push(`</${name}>`);
-        })
-        .finally(end),
+    HeldLock.acquire(subject, currentContext().lock, { holder: name, maxWaitMillis: 25 }).then(
+      (lock) =>
+        contextStorage
+          .run({ leases: [], lock }, async () => {
+            log.push(`<${name}>`);
+            await work();
+            log.push(`</${name}>`);
+          })
+          .finally(() => lock.release()),
     );
   return { turn, transcript: () => advance(100).then(() => log.join('')) };
 }

@@ -1,0 +1,53 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { AnyPool } from '../core/base-generic-object-pool.js';
+import type { Caller } from './caller.js';
+import type { HeldLock } from './lock.js';
+import type { RunningRequest } from './running-request.interface.js';
+import type { SharedLease } from './shared-lease.js';
+
+/** What nested calls and drop-in pools need to know of the call that they run in. */
+export interface RunningCall extends Caller {
+  /** Names the holder, as in `OrdersService.find (GET /orders/:id)`. */
+  readonly holder: string;
+  readonly priority: number | undefined;
+  readonly group: string | undefined;
+  readonly hasEnded: boolean;
+  /** Whether it ended because its work threw. */
+  readonly hasFailed: boolean;
+  /** Has the call reject with `error`, even if its method resolves. */
+  mustFail(error: Error): void;
+  /** Throws that error. */
+  assertNotFailed(): void;
+}
+
+/** What the running code inherits from the calls around it. The layers above add to it. */
+export interface AsyncContext {
+  /** Outermost first. Some may have ended, as a context lives on in the work that it started. */
+  readonly leases: readonly SharedLease[];
+  /** The innermost lock that its callers have taken. */
+  readonly lock?: HeldLock | undefined;
+  readonly call?: RunningCall | undefined;
+  readonly request?: RunningRequest | undefined;
+}
+
+export const NO_CONTEXT: AsyncContext = { leases: [] };
+
+/** The package's only store. Before Node 24, each one in use slows down every promise. */
+export const contextStorage = new AsyncLocalStorage<AsyncContext>();
+
+export function currentContext(): AsyncContext {
+  return contextStorage.getStore() ?? NO_CONTEXT;
+}
+
+export function innermostLease(context: AsyncContext, pool: AnyPool): SharedLease | undefined {
+  return context.leases.findLast((lease) => lease.pool === pool);
+}
+
+/** The name of the running call, or failing that of its request. */
+export function holderIn(context: AsyncContext): string | undefined {
+  return context.call?.holder ?? context.request?.route;
+}
+
+export function callerIn(context: AsyncContext): Caller {
+  return context.call ?? { holder: context.request?.route };
+}

@@ -1,0 +1,65 @@
+import { listHolders } from '../core/errors/describe-holders.js';
+import { PoolError } from '../core/index.js';
+import type {
+  InternalBorrowOptions,
+  InternalLease,
+} from '../core/interfaces/pool-internals.interface.js';
+import { describePool } from '../core/utils/text.js';
+import type { PoolKey } from './caller.js';
+import { SharedLease, wantedSession } from './shared-lease.js';
+
+/** What a call or a drop-in pool asks of a pool. */
+export interface LeaseRequest extends InternalBorrowOptions, PoolKey {
+  readonly holder: string;
+  readonly maxWaitMillis: number | undefined;
+}
+
+/**
+ * Takes a new lease, with the session that the running code wants. It calls `served` or `refused`, at
+ * once if it can, since each promise is a measurable part of a query's cost.
+ */
+export function borrow<Result>(
+  request: LeaseRequest,
+  held: readonly SharedLease[],
+  served: (lease: SharedLease) => Result,
+  refused: (error: unknown) => Result,
+): Result | Promise<Result> {
+  const { pool, key } = request;
+  let session: unknown;
+  let lease: InternalLease<object> | Promise<InternalLease<object>>;
+  try {
+    const own = leasesInTheWay(request, held);
+    if (own) throw exhaustedError(request, own);
+    session = wantedSession(pool);
+    lease = pool.internals.borrow(key, request);
+  } catch (error) {
+    return refused(error);
+  }
+  const prepare = (given: InternalLease<object>) => {
+    const shared = new SharedLease(pool, key, given);
+    const preparing = pool.internals.prepare(given, session);
+    return preparing ? preparing.then(() => served(shared), refused) : served(shared);
+  };
+  return lease instanceof Promise ? lease.then(prepare, refused) : prepare(lease);
+}
+
+/** The callers' own leases, if a borrow could be served only by one of them coming back. */
+export function leasesInTheWay({ pool, key, group }: LeaseRequest, held: readonly SharedLease[]) {
+  if (held.length === 0) return undefined;
+  const own = held.filter((shared) => shared.pool === pool && shared.lease.isOpen);
+  const caps = pool.internals.capsOf(key);
+  const ofKey = own.filter((shared) => shared.key === key);
+  const ofGroup = own.filter(({ lease }) => group !== undefined && lease.group === group);
+  const hasRoom = own.length < caps.total && ofKey.length < caps.key && ofGroup.length < caps.group;
+  return hasRoom ? undefined : own;
+}
+
+function exhaustedError({ pool, key }: LeaseRequest, own: SharedLease[]): PoolError {
+  const holders = own.map(({ lease }) => lease.describe(performance.now()));
+  return new PoolError(
+    'POOL_EXHAUSTED',
+    pool.name,
+    `${describePool(pool.name, key)} is exhausted: this call needs a lease of its own, but its ` +
+      `callers hold every slot.${listHolders(holders)}`,
+  );
+}

@@ -1,0 +1,42 @@
+import type { EventEmitter } from 'node:events';
+import type { Readable, Writable } from 'node:stream';
+
+/** The part of mysql2's `Query` and `Execute` that streams rows. */
+interface Streaming extends EventEmitter {
+  stream?: (options?: object) => Readable;
+  _connection?: { resume(): void } | null;
+}
+
+const rowStreams = new WeakMap<Streaming, Readable>();
+
+/** The stream that a command's caller has asked for, if `watchRowStream()` came first. */
+export function rowStreamOf(command: Streaming): Readable | undefined {
+  return rowStreams.get(command);
+}
+
+/** Notes a command's stream, and frees the connection if its reader leaves. */
+export function watchRowStream(command: Streaming): void {
+  if (!command.stream || Object.hasOwn(command, 'stream')) return;
+  const stream = command.stream.bind(command);
+  command.stream = (options) => {
+    const rows = stream(options);
+    rowStreams.set(command, rows);
+    const onLeft = () => {
+      if (!rows.readableEnded && rows.listenerCount('data') === 0) dropRows(command);
+    };
+    // ORMs pipe it, and destroy only the far end.
+    const pipe = rows.pipe.bind(rows);
+    rows.pipe = ((destination: Writable, how?: { end?: boolean }) =>
+      pipe(destination, how).once('close', onLeft)) as Readable['pipe'];
+    // Older releases leave the connection paused.
+    return rows.once('close', () => rows.readableEnded || dropRows(command));
+  };
+}
+
+/** Has the rest of a command's rows read and dropped. */
+export function dropRows(command: Streaming): void {
+  command.removeAllListeners('result').on('error', () => {});
+  // Once the command has ended, the connection may be paused for another's.
+  if (!Reflect.get(command, 'next')) return;
+  command._connection?.resume();
+}

@@ -1,0 +1,166 @@
+import type { Client, ClientConfig, QueryArrayResult } from 'pg';
+import { noop } from '../../core/utils/promises.js';
+import type { ServerAddress } from '../../sql/factory/server-address.js';
+import { fakeDialect } from '../../sql/fake-dialect.js';
+import { SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
+import type { ReplyCallback } from '../../sql/statement.js';
+import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
+import type { ClientHealth } from './client-health.js';
+import { internals } from './client-internals.js';
+import { ConnectionSession } from './connection-session.js';
+import { PerTransactionSession } from './per-transaction-session.js';
+import { submitQuery } from './pg-statement.js';
+import type { PgTarget, TransactionStatus } from './pg-target.interface.js';
+
+const CONFLICTS: unknown[] = ['40001', '40P01'];
+/** The classes of error after which a commit may or may not have happened. */
+const IN_DOUBT = /^(?:08|57P|58|XX|40003)/;
+
+const AS_TEXT = { getTypeParser: () => String };
+
+const SESSIONS = { connection: ConnectionSession, transaction: PerTransactionSession };
+export type SessionScope = keyof typeof SESSIONS;
+
+/** What the factory knows of a client that it has opened. */
+export interface Origin {
+  readonly config: ClientConfig;
+  readonly address: ServerAddress | undefined;
+  readonly health: ClientHealth;
+}
+
+type Query = (config: unknown, values?: unknown, callback?: unknown) => unknown;
+
+/** One pg client, with all that the pool knows of it. */
+export class PgConnection extends SqlConnection<Client> implements PgTarget {
+  readonly isolationQuery = 'SHOW transaction_isolation';
+  private reported: TransactionStatus | undefined = undefined;
+  private opened: Origin | undefined = undefined;
+  private session: ConnectionSession | PerTransactionSession | undefined = undefined;
+  /** The `query()` that the client had before its statements were diverted. */
+  private query: Query | undefined = undefined;
+
+  private constructor(client: Client) {
+    super(client);
+    // Read off the wire, because pg keeps it only since 8.21.
+    client.connection.prependListener(
+      'readyForQuery',
+      ({ status }: { status: TransactionStatus }) => (this.reported = status),
+    );
+  }
+
+  static of(client: Client): PgConnection {
+    const known = SqlConnection.find(client);
+    return known instanceof PgConnection ? known : new PgConnection(client);
+  }
+
+  /** Only a client that the factory has opened has one. */
+  get origin(): Origin {
+    return this.opened!;
+  }
+
+  onOpened(origin: Origin): void {
+    this.opened = origin;
+  }
+
+  get lastStatus(): TransactionStatus | undefined {
+    return this.reported;
+  }
+
+  /** The server's last word on the transaction, or `undefined` while a statement is in flight. */
+  get status(): TransactionStatus | undefined {
+    return internals(this.object).readyForQuery ? this.reported : undefined;
+  }
+
+  get isPipelined(): boolean {
+    return (this.object as { pipeline?: boolean }).pipeline === true;
+  }
+
+  get defersBegin(): boolean {
+    return !this.isPipelined;
+  }
+
+  /** Whether tenant settings are written with each transaction, and so with the pool's own statements. */
+  get hasPerTransactionSession(): boolean {
+    return this.session instanceof PerTransactionSession;
+  }
+
+  /** Gives it a borrower's tenant settings. Without a `scope`, the first call finds out which suits. */
+  applySession(settings: string | undefined, scope?: SessionScope): Promise<void> | undefined {
+    return this.session ? this.session.apply(settings) : this.startSession(settings, scope);
+  }
+
+  forward(config: unknown, values?: unknown, callback?: unknown): unknown {
+    if (this.query) return this.query(config, values, callback);
+    return (this.object.query as Query)(config, values, callback);
+  }
+
+  execute(text: string, values: unknown[] | undefined, callback: ReplyCallback): void {
+    // As an array of texts, whatever type parsers the app has set.
+    const config = { text, values, rowMode: 'array', types: AS_TEXT };
+    this.forward(config, (error: unknown, result?: QueryArrayResult) =>
+      callback(error, result && { command: result.command, row: result.rows[0] }),
+    );
+  }
+
+  async inTransaction(): Promise<boolean> {
+    // pg rejects a failed query before it has the new status. An empty one is allowed in any state.
+    if (!this.status) await this.forward('');
+    return this.reported !== 'I';
+  }
+
+  beginStatements({ isolation, readOnly }: TransactionModes): string[] {
+    const level = isolation ? ` ISOLATION LEVEL ${isolation.toUpperCase()}` : '';
+    const access = readOnly === undefined ? '' : readOnly ? ' READ ONLY' : ' READ WRITE';
+    return [`BEGIN${level}${access}`];
+  }
+
+  endStatement(verb: string): string {
+    return verb;
+  }
+
+  isRefusal(error: unknown): boolean {
+    const { severity, code } = Object(error) as { severity?: string; code?: string };
+    return severity !== undefined && severity !== 'FATAL' && !IN_DOUBT.test(code ?? '08');
+  }
+
+  isConflict(error: unknown): boolean {
+    return CONFLICTS.includes((error as { code?: unknown } | undefined)?.code);
+  }
+
+  close(): void {
+    this.object.end().catch(noop);
+  }
+
+  protected intercept(): void {
+    const { object } = this;
+    const original = (this.query = object.query.bind(object) as Query);
+    const query: Query = (config, values, callback) => {
+      const { sink } = this;
+      return sink
+        ? submitQuery(sink, config, values, callback)
+        : original(config, values, callback);
+    };
+    Object.defineProperty(object, 'query', { value: query, writable: true, configurable: true });
+  }
+
+  private async startSession(settings: string | undefined, scope?: SessionScope): Promise<void> {
+    this.session = new SESSIONS[scope ?? (await this.findScope())](this.object);
+    await this.session.apply(settings);
+  }
+
+  /** A proxy that pools connections gives its client a process id of its own making. */
+  private async findScope(): Promise<SessionScope> {
+    const { rowCount } = await this.object.query('SELECT WHERE pg_catalog.pg_backend_pid() = $1', [
+      internals(this.object).processID,
+    ]);
+    return rowCount === 1 ? 'connection' : 'transaction';
+  }
+}
+
+export const postgresDialect: SqlDialect<Client> = {
+  connectionOf(client) {
+    if ('connection' in client) return PgConnection.of(client);
+    if ('getTransactionStatus' in (client as object)) return fakeDialect.connectionOf(client);
+    throw new TypeError('This needs a pg client, or a handle on one.');
+  },
+};

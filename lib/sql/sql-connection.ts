@@ -1,0 +1,95 @@
+import type { Done, Executor, ReplyCallback, Statement } from './statement.js';
+import type { TransactionModes } from './transaction-modes.interface.js';
+
+/** Decides when, and in which transaction, a connection's statements are sent. */
+export interface StatementSink {
+  /** Once its lease is over, statements go straight to the driver. */
+  readonly isOver: boolean;
+  submit(statement: Statement): void;
+  /** The connection is back with its factory. */
+  endLease(): void;
+}
+
+/** What an SQL factory has as its `dialect`. */
+export interface SqlDialect<T extends object = object> {
+  /** The one `SqlConnection` of a driver's object. Throws if the object is not this driver's. */
+  connectionOf(object: T): SqlConnection;
+}
+
+/**
+ * One socket to a server. Statements are caught on the driver's own object, so that none gets past by
+ * way of `unwrap()`, a stream or a prepared statement.
+ */
+export abstract class SqlConnection<T extends object = object> implements Executor {
+  private static readonly byObject = new WeakMap<object, SqlConnection>();
+  private currentSink: StatementSink | undefined = undefined;
+  private isIntercepting = false;
+
+  constructor(readonly object: T) {
+    SqlConnection.byObject.set(object, this);
+  }
+
+  static find(object: object): SqlConnection | undefined {
+    return SqlConnection.byObject.get(object);
+  }
+
+  /** Where the object's statements go now, if not straight to the driver. */
+  get sink(): StatementSink | undefined {
+    return this.currentSink?.isOver === false ? this.currentSink : undefined;
+  }
+
+  /** Has the object's statements go to `sink`, for as long as its lease lasts. */
+  divertTo(sink: StatementSink): void {
+    if (!this.isIntercepting) this.intercept();
+    this.isIntercepting = true;
+    this.currentSink = sink;
+  }
+
+  /** Has only the statements that `call` makes go to `sink`, or with none straight to the driver. */
+  through<Result>(sink: StatementSink | undefined, call: () => Result): Result {
+    const usual = this.currentSink;
+    this.currentSink = sink;
+    try {
+      return call();
+    } finally {
+      if (this.currentSink === sink) this.currentSink = usual;
+    }
+  }
+
+  /** For a factory to call as the connection comes back, before it sends anything. */
+  endLease(): void {
+    const sink = this.currentSink;
+    this.currentSink = undefined;
+    sink?.endLease();
+  }
+
+  send(statement: Statement, done: Done, begin?: string): void {
+    statement.write(this, done, begin);
+  }
+
+  /** Patches the driver's object, so that it hands its statements to `sink`. Called once. */
+  protected abstract intercept(): void;
+
+  abstract execute(text: string, values: unknown[] | undefined, callback: ReplyCallback): void;
+
+  /** Whether a transaction is open once the statements sent so far have run. It may ask the server. */
+  abstract inTransaction(): Promise<boolean>;
+
+  /** Whether `BEGIN` can wait for the first statement. */
+  abstract readonly defersBegin: boolean;
+
+  abstract beginStatements(modes: TransactionModes): string[];
+
+  abstract endStatement(verb: 'COMMIT' | 'ROLLBACK'): string;
+
+  /** Gives a row whose last column is the open transaction's isolation level. */
+  abstract readonly isolationQuery: string;
+
+  /** Whether the server refused a statement, as against not having been heard from. */
+  abstract isRefusal(error: unknown): boolean;
+
+  /** Whether this is a serialization failure or a deadlock. */
+  abstract isConflict(error: unknown): boolean;
+
+  abstract close(): void;
+}
