@@ -47,7 +47,7 @@ export interface RecentStats {
   holdMillis: Percentiles;
 }
 
-/** Accurate to 7% or 0.01 ms, and 0 when there is nothing to measure. */
+/** Rounded up by at most 7% or 0.01 ms, and 0 when there is nothing to measure. */
 export interface Percentiles {
   p50: number;
   p95: number;

@@ -2,32 +2,46 @@ import type { Percentiles, RecentStats } from '../interfaces/pool-stats.interfac
 
 const HALF_WINDOW_MILLIS = 30_000;
 const TICKS_PER_MILLI = 100;
-/** Eight for each doubling up to 2^31 ticks, so a bucket's middle is within 7% of its values. */
-const BUCKETS = 232;
+/** Sixteen for each doubling up to 2^31 ticks, so a bucket's top is within 7% of its values. */
+const BUCKETS = 448;
 
 function bucketOf(millis: number): number {
-  const ticks = Math.min(millis * TICKS_PER_MILLI, 0x7fffffff) | 0;
-  if (ticks < 8) return ticks;
-  const shift = 28 - Math.clz32(ticks);
-  return shift * 8 + (ticks >>> shift);
+  const ticks = Math.min(Math.ceil(millis * TICKS_PER_MILLI), 0x7fffffff) | 0;
+  if (ticks < 16) return ticks;
+  const shift = 27 - Math.clz32(ticks);
+  return shift * 16 + (ticks >>> shift);
 }
 
-function middleOf(bucket: number): number {
+function topOf(bucket: number): number {
   if (bucket < 16) return bucket / TICKS_PER_MILLI;
-  return ((8.5 + (bucket % 8)) * 2 ** ((bucket >> 3) - 1)) / TICKS_PER_MILLI;
+  if (bucket === BUCKETS - 1) return Infinity;
+  return ((17 + (bucket % 16)) * 2 ** ((bucket >> 4) - 1) - 1) / TICKS_PER_MILLI;
 }
 
-function percentilesOf(earlier: Uint32Array, later: Uint32Array): Percentiles {
+class Histogram {
+  readonly counts = new Uint32Array(BUCKETS);
+  longest = 0;
+
+  add(millis: number): void {
+    this.counts[bucketOf(millis)]!++;
+    if (millis > this.longest) this.longest = millis;
+  }
+}
+
+/** A percentile is read as "no longer than", so it is rounded up, but never past the longest. */
+function percentilesOf(earlier: Histogram, later: Histogram): Percentiles {
   let total = 0;
-  const atMost = Array.from(later, (count, bucket) => (total += count + earlier[bucket]!));
-  const at = (share: number) => middleOf(atMost.findIndex((count) => count >= total * share));
+  const atMost = later.counts.map((count, bucket) => (total += count + earlier.counts[bucket]!));
+  const longest = Math.max(earlier.longest, later.longest);
+  const at = (share: number) =>
+    Math.min(longest, topOf(atMost.findIndex((count) => count >= total * share)));
   return { p50: at(0.5), p95: at(0.95), p99: at(0.99) };
 }
 
 class HalfWindow {
   borrowedCount = 0;
-  readonly waits = new Uint32Array(BUCKETS);
-  readonly holds = new Uint32Array(BUCKETS);
+  readonly waits = new Histogram();
+  readonly holds = new Histogram();
 
   constructor(public peakActive: number) {}
 }
@@ -43,16 +57,16 @@ export class RecentLoad {
   borrowed(now: number, waitMillis: number, numActive: number): void {
     const half = this.halfAt(now, numActive);
     half.borrowedCount++;
-    half.waits[bucketOf(waitMillis)]!++;
+    half.waits.add(waitMillis);
     if (numActive >= half.peakActive) half.peakActive = numActive + 1;
   }
 
   waitedInVain(now: number, waitMillis: number, numActive: number): void {
-    this.halfAt(now, numActive).waits[bucketOf(waitMillis)]!++;
+    this.halfAt(now, numActive).waits.add(waitMillis);
   }
 
   held(now: number, heldMillis: number, numActive: number): void {
-    this.halfAt(now, numActive).holds[bucketOf(heldMillis)]!++;
+    this.halfAt(now, numActive).holds.add(heldMillis);
   }
 
   snapshot(now: number, numActive: number): RecentStats {
