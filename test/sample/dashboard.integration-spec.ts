@@ -28,7 +28,9 @@ describeWithServer('CHROMIUM_PATH', "the sample's page", (executablePath) => {
 
     await holders().getByText('GET /passwords/hang').waitFor();
     const trouble = admin().getByRole('region', { name: 'Trouble' });
-    await trouble.getByText('GET /passwords/hang had its object reclaimed in cpu').waitFor();
+    await trouble
+      .getByText('GET /passwords/hang had its object reclaimed in cpu')
+      .waitFor({ timeout: 40_000 });
     await trouble.locator('summary').click();
     expect(await trouble.locator('pre').first().innerText()).toMatch(
       /^at PasswordsController\.hang \(.*passwords\.controller\.js:/,

@@ -70,6 +70,26 @@ describe('the sample, with no server', () => {
     expect(await cpuHealth()).toMatchObject({ status: 'up', numActive: 0 });
     expect(await sample.metric('nestjs_pool_object_abandoned_total', 'cpu')).toBe(1);
     expect((await sample.post('/passwords/hash', { password: 'after' })).status).toBe(201);
+  }, 60_000);
+
+  it('leaves time to revoke the thread on the page, and then says that it was revoked', async () => {
+    const state = async () => (await sample.get('/pools/state')).body;
+    const hung = sample.get('/passwords/hang');
+    await until(
+      async () => expect((await state()).pools[0].holders[0].heldMillis).toBeGreaterThan(5000),
+      20_000,
+    );
+
+    const { replica, pools } = await state();
+    const query = `replica=${replica.id}&pool=0&action=revoke&lease=${pools[0].holders[0].id}`;
+    await fetch(`${sample.url}/pools/changes?${query}`, {
+      method: 'POST',
+      headers: { origin: sample.url },
+    });
+
+    const { body } = await hung;
+    expect(body).toMatchObject({ error: 'Revoked', message: expect.stringContaining('revoked') });
+    expect(body.message).not.toMatch(/reclaimed|unreturned/);
   });
 
   it("serves the library's admin page, and its own figures at /dashboard", async () => {

@@ -28,8 +28,15 @@ export class PasswordsController {
       await worker.spin();
     } catch (error) {
       if (!signal.aborted) throw error;
+      const { message } = signal.reason as Error;
+      if (!message.includes('reclaimed')) {
+        throw new InternalServerErrorException(`This route hangs on purpose. ${message}`, {
+          cause: error,
+          description: 'Revoked',
+        });
+      }
       throw new InternalServerErrorException(
-        'This route hangs on purpose. The pool "cpu" saw its thread go unreturned for 3 seconds, ' +
+        'This route hangs on purpose. The pool "cpu" saw its thread go unreturned for 15 seconds, ' +
           'terminated it and freed the slot for other requests. See the leak report at /pools.',
         { cause: error, description: 'Reclaimed' },
       );

@@ -15,9 +15,14 @@ import { PasswordsController } from './passwords.controller.js';
           maxWaiters: 100,
           maxWaitMillis: '10s',
           createTimeoutMillis: '10s',
+          timeBetweenEvictionRunsMillis: '1s',
         },
-        // So that a leak report has the line that last used the thread.
-        abandoned: { useUsageTracking: true },
+        abandoned: {
+          // Long enough to try Revoke on the admin page first.
+          removeAbandonedTimeout: '15s',
+          // So that a leak report has the line that last used the thread.
+          useUsageTracking: true,
+        },
       },
     ]),
   ],
