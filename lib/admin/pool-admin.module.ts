@@ -1,4 +1,5 @@
 import { type DynamicModule, Module } from '@nestjs/common';
+import { decorateController } from './http/decorate-controller.js';
 import { createAdminController } from './http/pool-admin.controller.js';
 import type { PoolAdminOptions } from './pool-admin-options.interface.js';
 import { readAdminOptions } from './read-admin-options.js';
@@ -12,7 +13,7 @@ export class PoolAdminModule {
     return {
       module: PoolAdminModule,
       imports: settings.imports,
-      controllers: [createAdminController(settings)],
+      controllers: [decorateController(createAdminController(settings), settings.decorators)],
       // Nest 10 takes two registrations for one unless something in their providers differs.
       providers: [PoolMonitor, { provide: 'POOL_ADMIN_PATH', useValue: settings.path }],
     };

@@ -23,11 +23,22 @@ const OPTION_TYPES = new Map<string, ValueType>([
       (value) => Array.isArray(value) && Array.from(value).every(isGuard),
     ),
   ],
+  [
+    'decorators',
+    matching(
+      "an array of class decorators, such as [Roles('admin')]. An undefined one is often a circular import",
+      (value) =>
+        Array.isArray(value) && Array.from(value).every((each) => typeof each === 'function'),
+    ),
+  ],
   ['allowChanges', flag],
   ['imports', matching('an array', Array.isArray)],
 ]);
 
-export type AdminSettings = Required<PoolAdminOptions> & { allowChanges: boolean };
+export type AdminSettings = Required<PoolAdminOptions> & {
+  allowChanges: boolean;
+  decorators: ClassDecorator[];
+};
 
 export function readAdminOptions(options: PoolAdminOptions | undefined): AdminSettings {
   const settings = throwingFaults(undefined, (faults) => {
@@ -40,6 +51,12 @@ export function readAdminOptions(options: PoolAdminOptions | undefined): AdminSe
     }
     return readSettings(OPTION_TYPES, options, faults, 'PoolAdminModule');
   }) as unknown as AdminSettings;
-  const { path, guards, allowChanges = false, imports = [] } = settings as PoolAdminOptions;
-  return { path: path.trim(), guards, allowChanges: allowChanges as boolean, imports };
+  const {
+    path,
+    guards,
+    decorators = [],
+    allowChanges = false,
+    imports = [],
+  } = settings as PoolAdminOptions;
+  return { path: path.trim(), guards, decorators, allowChanges: allowChanges as boolean, imports };
 }

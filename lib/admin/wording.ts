@@ -6,6 +6,9 @@ export function duration(millis: number): string {
   return `${Math.round(millis / 60_000)} min`;
 }
 
+export const ago = (millis: number) =>
+  `${duration(Math.max(1, Math.round(millis / 1000)) * 1000)} ago`;
+
 export function plural(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }

@@ -1,81 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
-import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
+import { GenericKeyedObjectPool } from 'nestjs-pool/core';
 import { sizeFor } from '../../lib/admin/advice/load.js';
-import { pass, sleep, watchPool } from './watch-pool.js';
-
-const create = () => ({});
-const quiet = { logWriter: { write() {} } };
-
-/** A pool under a load that ends with the simulation. */
-class Simulation {
-  readonly report: ReturnType<typeof watchPool>;
-  private readonly timers = new Set<NodeJS.Timeout>();
-  private isOver = false;
-
-  constructor(
-    readonly pool: any,
-    private seed = 1,
-  ) {
-    this.report = watchPool(pool);
-  }
-
-  static of(config: object, seed?: number, factory = { create }) {
-    return new Simulation(
-      new GenericObjectPool(factory, { maxWaitMillis: 2000, ...config }, quiet),
-      seed,
-    );
-  }
-
-  exponential(mean: number) {
-    this.seed = (Math.imul(this.seed, 1_664_525) + 1_013_904_223) >>> 0;
-    return -mean * Math.log((this.seed + 1) / 2 ** 32);
-  }
-
-  use(holder: string, millis: number, { key, ...options }: any = {}) {
-    const work = () => (millis === Infinity ? new Promise(() => {}) : sleep(Math.round(millis)));
-    return this.pool.use(...(key ? [key] : []), work, { holder, ...options }).catch(() => {});
-  }
-
-  /** Requests that arrive at random, however the pool is doing. */
-  arrivals(holder: string, perSecond: number, hold: number | (() => number), options?: object) {
-    const next = () => {
-      const arrive = () => {
-        if (this.isOver) return;
-        void this.use(holder, typeof hold === 'number' ? this.exponential(hold) : hold(), options);
-        next();
-      };
-      setTimeout(arrive, Math.round(this.exponential(1000 / perSecond)));
-    };
-    next();
-    return this;
-  }
-
-  /** Callers that ask again as soon as they are done. */
-  consumers(count: number, holdMillis: number) {
-    const consume = async () => {
-      while (!this.isOver) await this.use('Consumer.run', 1 + this.exponential(holdMillis));
-    };
-    for (let started = 0; started < count; started++) void consume();
-    return this;
-  }
-
-  every(millis: number, work: () => unknown) {
-    this.timers.add(setInterval(work, millis));
-    return this;
-  }
-
-  async adviceAfter(seconds: number) {
-    await pass(seconds * 1000);
-    return (await this.report()).advice;
-  }
-
-  async finalAdviceAfter(seconds: number) {
-    const advice = await this.adviceAfter(seconds);
-    this.isOver = true;
-    for (const timer of this.timers) clearInterval(timer);
-    return advice;
-  }
-}
+import { create, quiet, Simulation } from './simulation.js';
+import { pass, sleep } from './watch-pool.js';
 
 const between = (low: number, high: number) =>
   expect.closeTo((low + high) / 2, -Math.log10(high - low + 1));
@@ -284,4 +211,22 @@ it("points to a group's limit while the pool has room", async () => {
 
 it('says nothing of an unused pool', async () => {
   expect((await Simulation.of({ maxTotal: 50 }).finalAdviceAfter(120)).verdict).toBe('unknown');
+});
+
+it.each([
+  [{}, /would not help\. Raise minIdle if/],
+  [{ maxPerGroup: 10 }, /Look at maxPerGroup, or raise minIdle if/],
+])('names only the limits that a pool with %j has', async (config, text) => {
+  const simulation = Simulation.of({ maxTotal: 20, ...config }, 1, slowToMake);
+  for (let count = 0; count < 19; count++) void simulation.use('GET /orders', 20);
+
+  const advice = await simulation.arrivals('GET /orders', 1, 20).finalAdviceAfter(10);
+
+  expect(advice.text).toMatch(text);
+});
+
+it('says over what time borrowers waited', async () => {
+  const simulation = Simulation.of({ maxTotal: 4 }).consumers(8, 100);
+
+  expect((await simulation.finalAdviceAfter(20)).text).toContain('on average in the last 20 s');
 });

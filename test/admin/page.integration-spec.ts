@@ -6,6 +6,8 @@ import { describeWithServer } from '../support/servers.js';
 import { TcpProxy } from '../support/tcp-proxy.js';
 import { until } from '../support/until.js';
 import { useBrowser } from './browser.js';
+import { FIND_FAINT_TEXT } from './contrast.js';
+import { fakeBudget } from './fake-budget.js';
 import { PAGE, startAdmin } from './start-admin.js';
 
 describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
@@ -88,6 +90,82 @@ describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
     expect(await page.evaluate('document.activeElement.ariaLabel')).toBe('Holders');
   });
 
+  it('keeps the focus near when a dialog is left after its lease has ended', async () => {
+    const { page } = browser;
+    const { db } = await open();
+    const lease = await db.borrow({ holder: 'brief' });
+    await button('Revoke the lease of brief').click();
+    await lease.release();
+    await page.getByText('Nothing is lent.').waitFor();
+
+    await page.keyboard.press('Escape');
+
+    await eventually(async () =>
+      expect(await page.evaluate('document.activeElement.ariaLabel')).toBe('Holders'),
+    );
+  });
+
+  it('says that a limit above maxTotal has no effect, and keeps saying so', async () => {
+    const config = { maxTotal: 6, maxTotalPerKey: 3 };
+    await open({
+      pools: [{ name: 'tenants', factory: new ConnectionFactory(), keyed: true, config }],
+    });
+
+    await region('Pool tenants').getByRole('button', { name: 'Resize' }).click();
+    await dialog().getByLabel('maxTotalPerKey').fill('20');
+    await confirm('Resize');
+
+    await browser.page
+      .getByText('maxTotalPerKey has no effect, because maxTotal is lower')
+      .waitFor();
+    await region('Limits').getByText('No effect, as maxTotal is lower.').waitFor();
+  });
+
+  it("accounts for the fleet's permits, dates its figures, and calls no instance a replica", async () => {
+    const budget = fakeBudget({ held: 2, members: [{ id: 'web-1', held: 2 }] });
+    const { pools } = await open({
+      pools: [{ name: 'shared', factory: new ConnectionFactory(), budget }],
+    });
+    await pools.get<any>('shared').use(() => {});
+    await region('Fleet permits').getByText('4 not listed').waitFor();
+    await region('Pool shared')
+      .getByText(/95% of waits in the last \d+ seconds/)
+      .waitFor();
+
+    budget.set({ reachable: false, error: 'connect ECONNREFUSED', held: 0, members: [] });
+
+    await region('Fleet permits').getByText('is not known: connect ECONNREFUSED').waitFor();
+    expect(await region('Fleet permits').innerText()).not.toContain('No instance holds');
+    await button('Pause').first().click();
+    expect(await browser.page.locator('body').innerText()).not.toMatch(/replica/i);
+  });
+
+  it.each(['light', 'dark'] as const)(
+    'has enough contrast in %s colours, live or not',
+    async (colorScheme) => {
+      const { page } = browser;
+      await page.emulateMedia({ colorScheme });
+      const [broken, paused] = ['broken', 'paused'].map((name) => ({
+        name,
+        factory: new ConnectionFactory(),
+      }));
+      broken.factory.failure = new Error('refused');
+      const { pools, close } = await open({ pools: [broken, paused] });
+      pools.get('paused').pause();
+      for (const text of ['broken is down', 'paused is paused'])
+        await page.getByText(text).waitFor();
+      await button('Clear').first().click();
+
+      const live: any = await page.evaluate(FIND_FAINT_TEXT);
+      await close();
+      await page.getByText('Not live').waitFor();
+      const stale: any = await page.evaluate(FIND_FAINT_TEXT);
+
+      expect([live.faint, stale.faint]).toEqual([[], []]);
+      expect(live.seen).toBeGreaterThan(100);
+    },
+  );
+
   it('has no controls when it is read-only', async () => {
     const { db } = await open({ admin: { allowChanges: false } });
     await db.borrow({ holder: 'someone' });
@@ -157,7 +235,7 @@ describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
     expect(await region('Pool old').count()).toBe(0);
   });
 
-  it('keeps to one replica behind a load balancer, and changes only that one', async () => {
+  it('keeps to one instance behind a load balancer, and changes only that one', async () => {
     const { page } = browser;
     const shown = await open();
     const other = await startAdmin('Express', { db: { config: { maxTotal: 7 } } });
@@ -171,7 +249,7 @@ describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
         response: await route.fetch({ url: target, headers: { origin: url } }),
       });
     });
-    await page.getByLabel('Replica').waitFor();
+    await page.getByLabel('Instance').waitFor();
     expect(await region('Pool db').innerText()).toContain('of 1');
 
     await button('Pause').click();
@@ -179,12 +257,12 @@ describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
 
     await eventually(() => expect(shown.db.paused).toBe(true));
     expect([other.db.paused, changes]).toEqual([false, 3]);
-    await page.getByLabel('Replica').selectOption({ index: 1 });
+    await page.getByLabel('Instance').selectOption({ index: 1 });
     await region('Pool db').getByText('of 7').waitFor();
     await page.unrouteAll({ behavior: 'ignoreErrors' });
   });
 
-  describeWithServer('DATABASE_URL', 'with PostgreSQL stopped', (databaseUrl) => {
+  describeWithServer('DATABASE_URL', 'with PostgreSQL out of reach', (databaseUrl) => {
     it('says first that a plain and a keyed pool are down, and why', async () => {
       const proxy = await TcpProxy.start(databaseUrl);
       const { pools } = await open({
@@ -206,6 +284,27 @@ describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
           ),
         ]),
       );
+    });
+
+    it('keeps a keyed pool down while the server is silent, and names no size', async () => {
+      const proxy = await TcpProxy.start(databaseUrl);
+      const config = { maxWaitMillis: 1000, createTimeoutMillis: 1000, hookTimeoutMillis: 30_000 };
+      const { pools } = await open({
+        pools: [{ name: 'keyed', factory: postgresFactory(() => proxy.url), config }],
+      });
+      const [pool, card] = [pools.get<any>('keyed'), region('Pool keyed')];
+      await eventually(() => pool.addObject('acme'));
+
+      proxy.blackHole();
+      await card.getByText('Down', { exact: true }).waitFor();
+      for (let count = 0; count < 5; count++) {
+        await expect(pool.use('acme', (client: any) => client.query('SELECT 1'))).rejects.toThrow();
+        expect(await card.innerText()).toMatch(/Down[^]*no size would cure[^]*They may not work/);
+      }
+
+      proxy.heal();
+      await card.getByText('Down', { exact: true }).waitFor({ state: 'detached' });
+      await proxy.close();
     });
   });
 });

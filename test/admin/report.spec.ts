@@ -74,7 +74,7 @@ it('leaves the backend alone while nobody looks, and while the pool is paused', 
   expect(factory.made).toEqual([]);
 });
 
-it('listens to nothing that happens on each borrow', () => {
+it('listens to nothing that happens on each loan', () => {
   const pool = new GenericObjectPool({ create });
   const on = jest.spyOn(pool, 'on');
 
@@ -84,7 +84,9 @@ it('listens to nothing that happens on each borrow', () => {
     'abandoned',
     'create',
     'factoryError',
+    'reject',
     'suspect',
+    'timeout',
   ]);
 });
 

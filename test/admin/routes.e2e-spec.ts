@@ -1,17 +1,21 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import http from 'node:http';
 import { describe, expect, it } from '@jest/globals';
-import { Inject, Injectable, ValidationPipe } from '@nestjs/common';
+import { Inject, Injectable, SetMetadata, UseGuards, ValidationPipe } from '@nestjs/common';
+import { Reflector } from '@nestjs/core';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { PoolAdminModule } from 'nestjs-pool/admin';
 import { map } from 'rxjs';
 import { PAGE_FILES } from '../../lib/admin/http/page-files.js';
-import { Gate } from '../nest/fakes.js';
+import { ConnectionFactory, Gate } from '../nest/fakes.js';
 import { ADAPTERS, moduleOf } from '../nest/start-app.js';
 import { until } from '../support/until.js';
+import { fakeBudget } from './fake-budget.js';
 import { PAGE, startAdmin } from './start-admin.js';
 
 const ASSETS = [...PAGE_FILES.keys()].filter((name) => name !== 'index.html');
+const Roles = Reflector.createDecorator<string[]>();
+const methodOnly = (_target: object, _name: string, descriptor: any) => descriptor.value;
 
 it('embeds lib/admin/page as it is now. If not, run scripts/embed-admin-page.mjs', () => {
   const folder = new URL('../../lib/admin/page/', import.meta.url);
@@ -32,6 +36,13 @@ it.each<[any, string]>([
   [{ guards: [] }, 'needs a path'],
   [{ path: 'pools/*', guards: [] }, 'a fixed path'],
   [{ path: 'pools', guards: [], allowChanges: 'maybe' }, 'true or false'],
+  [{ path: 'pools', guards: [], decorators: Roles(['admin']) }, 'an array of class decorators'],
+  [{ path: 'pools', guards: [], decorators: ['admin'] }, 'an array of class decorators'],
+  [{ path: 'pools', guards: [], decorators: [undefined] }, 'circular import'],
+  [{ path: 'pools', guards: [], decorators: [Roles] }, 'decorators[0] returned another function'],
+  [{ path: 'pools', guards: [], decorators: [Gate] }, 'must be a class decorator'],
+  [{ path: 'pools', guards: [], decorators: [methodOnly] }, 'must be a class decorator'],
+  [{ path: 'pools', guards: [], decorator: [] }, 'decorators'],
 ])('refuses the options %j', (options, reason) => {
   expect(() => PoolAdminModule.register(options)).toThrow(reason);
 });
@@ -94,6 +105,73 @@ describe.each(ADAPTERS)('the admin routes on %s', (adapter) => {
     ]);
   });
 
+  it.each<[string, (reflector: Reflector, context: any) => string[]]>([
+    ['the handler', (reflector, context) => reflector.get(Roles, context.getHandler())],
+    ['the class', (reflector, context) => reflector.get(Roles, context.getClass())],
+    [
+      'both',
+      (reflector, context) =>
+        reflector.getAllAndOverride('roles', [context.getHandler(), context.getClass()]),
+    ],
+  ])('give their decorators to a roles guard that reads %s', async (_, rolesOf) => {
+    @Injectable()
+    class RolesGuard {
+      constructor(@Inject(Reflector) private readonly reflector: Reflector) {}
+      canActivate(context: any) {
+        const { role } = context.switchToHttp().getRequest().headers;
+        return rolesOf(this.reflector, context)?.includes(role) ?? true;
+      }
+    }
+    const guards = [RolesGuard];
+    const decorators = [Roles(['admin']), SetMetadata('roles', ['admin'])];
+    const imports = [PoolAdminModule.register({ path: 'open', guards })];
+    const { get, url } = await startAdmin(adapter, { admin: { guards, decorators }, imports });
+    const statuses = (role: string) =>
+      Promise.all(
+        ['', '/state', '/assets/main.js', '/changes'].map(async (path) => {
+          const method = path === '/changes' ? 'POST' : 'GET';
+          return (await get(PAGE + path, { method, headers: { origin: url, role } })).status;
+        }),
+      );
+
+    expect(await statuses('user')).toEqual([403, 403, 403, 403]);
+    expect(await statuses('admin')).toEqual([200, 200, 200, 409]);
+    expect((await get('/api/open/state')).status).toBe(200);
+  });
+
+  it("run a decorator's guard once, after their own, and take the class that a decorator returns", async () => {
+    const calls: string[] = [];
+    const guard = (name: string) => ({
+      canActivate: (context: any) => calls.push(`${name} ${context.getClass().name}`) > 0,
+    });
+    const subclass = (target: any): any => class Audited extends target {};
+    const { state } = await startAdmin(adapter, {
+      admin: { guards: [guard('own')], decorators: [subclass, UseGuards(guard('added'))] },
+    });
+
+    await state();
+
+    expect(calls).toEqual(['own Audited', 'added Audited']);
+  });
+
+  it('say what a resize will not achieve', async () => {
+    const factory = new ConnectionFactory();
+    const config = { maxTotal: 6, maxTotalPerKey: 3 };
+    const { change, state } = await startAdmin(adapter, {
+      pools: [{ name: 'tenants', factory, keyed: true, config, budget: fakeBudget() }],
+    });
+    const pool = (await state()).pools.find(({ keyed }: any) => keyed).id;
+    const caveatsOf = async (limits: object) =>
+      (await change({ action: 'resize', pool, ...limits })).message.split(').')[1].trim();
+    const moot = 'maxTotalPerKey has no effect, because maxTotal is lower.';
+
+    expect(await caveatsOf({ maxTotalPerKey: 20 })).toBe(moot);
+    expect(await caveatsOf({ maxTotalPerKey: 30 })).toBe(moot);
+    expect(await caveatsOf({ maxTotalPerKey: 4 })).toBe('');
+    expect(await caveatsOf({ maxTotal: 2 })).toBe(moot);
+    expect(await caveatsOf({ maxTotal: 9 })).toBe('The budget "shop" allows only 6 in all.');
+  });
+
   it('keep the guards and rights of two registrations apart', async () => {
     const locked = PoolAdminModule.register({
       path: 'locked',
@@ -118,7 +196,7 @@ describe.each(ADAPTERS)('the admin routes on %s', (adapter) => {
     },
   );
 
-  it('change nothing for another origin, another replica or a GET, whatever CORS allows', async () => {
+  it('change nothing for another origin, another instance or a GET, whatever CORS allows', async () => {
     const { change, db, url, get, state } = await startAdmin(adapter, {}, (app) =>
       app.enableCors({ origin: true, credentials: true }),
     );

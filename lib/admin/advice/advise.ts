@@ -1,7 +1,8 @@
 import { duration, nameHolder, plural } from '../wording.js';
 import { Load } from './load.js';
+import { isOutage, longestStallMillis, SILENT_MILLIS, sinceOutage } from './outage.js';
 import type { Sample } from './sample.interface.js';
-import { findSlowHolder, type SlowHolder } from './slow-holder.js';
+import { findSlowHolder, SLOW_FACTOR, type SlowHolder } from './slow-holder.js';
 
 const MIN_SAMPLES = 5;
 /** Queueing is judged by the last minute, but spare room only after a minute, and by up to five. */
@@ -20,32 +21,38 @@ export interface Advice {
 /** What samples cannot tell. */
 export interface Circumstances {
   isKeyed: boolean;
+  /** The pool is known to get no objects from its backend. */
+  isBackendDown: boolean;
   /** The median of recent holds. 0 if none has ended. */
   usualHoldMillis: number;
   /** The longest hold that has ever ended. */
   longestHoldMillis: number;
   /** A sentence on the limit, other than `maxTotal`, that borrowers are waiting at. */
   otherLimit?: string | undefined;
+  /** The names of the limits that the pool has below its `maxTotal`. */
+  lowerLimits: string[];
 }
 
 export function advise(history: readonly Sample[], circumstances: Circumstances): Advice {
   const latest = history.at(-1);
   if (latest?.paused) return unknown('There is no advice while the pool is paused.');
-  // What happened under another limit, or during a pause, says nothing about the present one.
-  const samples = history.slice(
+  const { isKeyed, isBackendDown } = circumstances;
+  if (latest?.isBudgetUnreachable && !isBackendDown) {
+    return unknown(
+      'The pool cannot grow while its budget is out of reach, which no size would cure.',
+    );
+  }
+  // What happened under another limit, in a pause or in an outage says nothing about the present size.
+  const comparable = history.slice(
     history.findLastIndex(({ limit, paused }) => paused || limit !== latest!.limit) + 1,
   );
+  if (isBackendDown || comparable.slice(-2).some((sample) => isOutage(sample, isKeyed))) {
+    return NO_OBJECTS;
+  }
+  const samples = sinceOutage(comparable, isKeyed);
   if (samples.length < MIN_SAMPLES) return unknown('Advice follows after a few seconds of load.');
 
   const recent = new Load(samples.slice(-MINUTE_OF_SAMPLES));
-  const lastCreate = recent.samples.findLast(
-    ({ created, createsFailed }) => created + createsFailed > 0,
-  );
-  const isFailing =
-    recent.sum('createsFailed') > recent.sum('created') && lastCreate?.created === 0;
-  if (isFailing && recent.max('active') < latest!.limit) {
-    return unknown('Objects have been failing to open, which no size would cure.');
-  }
   const standstill = findStandstill(samples, circumstances);
   if (standstill) return findStuckHolder(latest!, circumstances) ?? standstill;
   if (isContended(recent)) return explainQueue(recent, circumstances);
@@ -53,6 +60,10 @@ export function advise(history: readonly Sample[], circumstances: Circumstances)
 }
 
 const unknown = (text: string): Advice => ({ verdict: 'unknown', text });
+
+const NO_OBJECTS = unknown('The pool has been unable to get objects, which no size would cure.');
+
+const inTheLast = (load: Load) => `in the last ${duration(load.sum('elapsedMillis'))}`;
 
 function isContended(load: Load): boolean {
   const hold = load.meanHoldMillis;
@@ -64,12 +75,15 @@ function isContended(load: Load): boolean {
 }
 
 function explainQueue(load: Load, circumstances: Circumstances): Advice {
-  const { usualHoldMillis, longestHoldMillis, otherLimit } = circumstances;
+  const { usualHoldMillis, longestHoldMillis, otherLimit, lowerLimits } = circumstances;
   const { limit } = load.samples[0]!;
   const queueing = load.samples.filter(({ waiting, failed }) => waiting > 0 || failed > 0);
   const slow = findSlowHolder(new Load(queueing), usualHoldMillis);
   const wasFull = load.max('peakActive') >= limit;
-  if (slow && slow.share >= 0.4 && (wasFull || otherLimit)) {
+  const isToBlame = slow && slow.share >= 0.4;
+  const stall = explainStall(load, usualHoldMillis, isToBlame ? slow : undefined);
+  if (stall) return findStuckHolder(load.samples.at(-1)!, circumstances) ?? stall;
+  if (isToBlame && (wasFull || otherLimit)) {
     // No size is enough for a holder that never returns its objects.
     const size = slow.meanAgeMillis <= longestHoldMillis ? load.size : 0;
     // The mean over the minute would lag behind the ages that the page lists.
@@ -81,11 +95,14 @@ function explainQueue(load: Load, circumstances: Circumstances): Advice {
   const churn = explainChurn(load, circumstances);
   if (churn) return churn;
   if (!wasFull) {
+    if (load.sum('createsFailed') > 0) return NO_OBJECTS;
+    const look =
+      lowerLimits.length > 0 ? `Look at ${lowerLimits.join(' and ')}, or raise` : 'Raise';
     return {
       verdict: 'other-limit',
       text:
-        'Borrowers have waited though the pool had room, so a higher maxTotal would not help. ' +
-        'Look at the limits of keys and groups, or raise minIdle if objects are slow to make.',
+        `Borrowers have waited ${inTheLast(load)} though the pool had room, so a higher maxTotal would not help. ` +
+        `${look} ${circumstances.isKeyed ? 'minIdlePerKey' : 'minIdle'} if objects are slow to make.`,
     };
   }
   if (load.sum('returned') === 0) {
@@ -95,8 +112,8 @@ function explainQueue(load: Load, circumstances: Circumstances): Advice {
   const [failed, size] = [load.sum('failed'), load.size];
   const harm =
     failed > 0
-      ? `${plural(failed, 'borrow')} failed`
-      : `borrowers waited ${duration(load.meanWaitMillis)} on average`;
+      ? `${plural(failed, 'borrow')} failed ${inTheLast(load)}`
+      : `borrowers waited ${duration(load.meanWaitMillis)} on average ${inTheLast(load)}`;
   if (size > limit) {
     const text = `Too small: ${harm}. The load calls for about ${size} objects in place of ${limit}, if the backend can serve that many.`;
     return { verdict: 'too-small', size, text };
@@ -115,13 +132,32 @@ function explainQueue(load: Load, circumstances: Circumstances): Advice {
       };
 }
 
+/** Holds that a stalled backend has stretched are no measure of the load. */
+function explainStall(
+  load: Load,
+  usualHoldMillis: number,
+  slow: SlowHolder | undefined,
+): Advice | undefined {
+  const millis = longestStallMillis(load.samples);
+  // A slow route that fills the pool leaves it still for a second or two by itself.
+  const least = Math.max(SLOW_FACTOR * usualHoldMillis, slow ? SILENT_MILLIS : 0);
+  if (usualHoldMillis === 0 || millis < least) return undefined;
+  return {
+    verdict: 'held-too-long',
+    text:
+      `Held too long: ${inTheLast(load)}, nothing came back for ${duration(millis)}, where the usual hold is ${duration(usualHoldMillis)}. ` +
+      (slow ? `The chief holder was ${nameHolder(slow.holder)}. ` : '') +
+      'Look for a backend that stalls or calls that hang, which no size would cure.',
+  };
+}
+
 /** Objects that are being replaced take up slots, so such a pool can be full with little lent. */
 function explainChurn(load: Load, { isKeyed }: Circumstances): Advice | undefined {
   const { limit } = load.samples[0]!;
   const share = Math.min(1, load.sum('created') / load.sum('served'));
   if (load.sum('created') < Math.max(MIN_BORROWS, 2 * load.max('peakActive'))) return undefined;
   if (share < 0.1 || load.size > limit) return undefined;
-  const seen = `${Math.round(share * 100)}% of borrows needed a new object`;
+  const seen = `${Math.round(share * 100)}% of borrows ${inTheLast(load)} needed a new object`;
   const isFull = load.samples.some(({ active, idle, waiting }) => active + idle + waiting >= limit);
   return isKeyed && isFull
     ? {
@@ -176,7 +212,7 @@ function judgeRoom(load: Load, { isKeyed }: Circumstances): Advice {
   // Keys cannot use each other's idle objects, so those are not spare.
   const kept = isKeyed ? Math.max(...load.samples.map(({ active, idle }) => active + idle)) : 0;
   const size = Math.min(limit, Math.max(load.size, peak, kept));
-  const seen = `in the last ${duration(load.sum('elapsedMillis'))}, at most ${plural(peak, 'object')} ${peak === 1 ? 'was' : 'were'} lent at once`;
+  const seen = `${inTheLast(load)}, at most ${plural(peak, 'object')} ${peak === 1 ? 'was' : 'were'} lent at once`;
   const hasSpare = limit !== Infinity && size <= limit / 2 && limit - size >= 4;
   return hasSpare && load.samples.length >= MINUTE_OF_SAMPLES
     ? {

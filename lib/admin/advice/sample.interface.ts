@@ -12,17 +12,22 @@ export interface Sample {
   elapsedMillis: number;
   limit: number;
   paused: boolean;
+  /** What the pool's budget allowed it. `Infinity` if it has none. */
+  permits: number;
+  isBudgetUnreachable: boolean;
   active: number;
   idle: number;
   waiting: number;
   /** The most that were lent at once in the last minute or so, between samples too. */
   peakActive: number;
   oldestWaiterMillis: number;
-  /** Borrows that began. */
+  /** Borrows that began, less those that the backend failed. */
   arrived: number;
   served: number;
-  /** Borrows that timed out or were refused. */
+  /** Borrows that timed out or were refused, other than these: */
   failed: number;
+  /** Those that did so while the factory was failing for their key. */
+  failedByBackend: number;
   returned: number;
   created: number;
   createsFailed: number;

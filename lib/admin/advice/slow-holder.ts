@@ -1,7 +1,7 @@
 import type { Load } from './load.js';
 
 /** A holder is slow if it keeps objects this many times as long as the usual borrow does. */
-const SLOW_FACTOR = 10;
+export const SLOW_FACTOR = 10;
 const SLOW_MILLIS = 200;
 
 export interface SlowHolder {

@@ -1,6 +1,8 @@
 import { BadRequestException, GoneException } from '@nestjs/common';
+import { findUselessSettings } from '../../core/config/find-useless-settings.js';
+import type { EngineConfig } from '../../core/config/resolved-config.interface.js';
 import { type GenericObjectPool, PoolConfigError } from '../../core/index.js';
-import { describeValue } from '../../core/utils/text.js';
+import { describeValue, quote } from '../../core/utils/text.js';
 import type { AnyPool } from '../../nest/pool-locator.js';
 import { duration, nameHolder } from '../wording.js';
 
@@ -10,6 +12,8 @@ export interface Change {
   /** Follows the pool's name, as in `was paused`. */
   text: string;
   holder?: string | undefined;
+  /** Sentences on what the change will not achieve. */
+  caveats?: string[];
 }
 
 function resize(pool: AnyPool, query: URLSearchParams): Change {
@@ -24,7 +28,25 @@ function resize(pool: AnyPool, query: URLSearchParams): Change {
   }
   const after = pool.config as Record<string, number>;
   const steps = names.map((name) => `${name} from ${before[name]} to ${after[name]}`);
-  return { text: `was resized (${steps.join(', ')})` };
+  return { text: `was resized (${steps.join(', ')})`, caveats: findCaveats(pool, before, names) };
+}
+
+/** The limits that were given in vain, and those that the new ones have put out of reach. */
+function findCaveats({ config, internals }: AnyPool, before: object, names: string[]): string[] {
+  const useless = (inForce: object, own = inForce) =>
+    findUselessSettings(
+      { config: inForce as EngineConfig, abandoned: internals.abandoned },
+      { config: own },
+    );
+  const after = config as Record<string, number>;
+  const given = useless(after, Object.fromEntries(names.map((name) => [name, after[name]])));
+  const known = useless(before).filter((text) => !given.includes(text));
+  const caveats = useless(after).filter((text) => !known.includes(text));
+  const { budget } = internals.stats();
+  if (budget && internals.capsOf(undefined).total > budget.maxTotal) {
+    caveats.push(`The budget ${quote(budget.name)} allows only ${budget.maxTotal} in all`);
+  }
+  return caveats;
 }
 
 function clear(pool: AnyPool, query: URLSearchParams): Change {

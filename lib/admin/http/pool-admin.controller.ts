@@ -75,7 +75,8 @@ export function createAdminController({ path, guards, allowChanges }: AdminSetti
     async state(@Req() request: AdminRequest, @Res() response: unknown): Promise<void> {
       await this.monitor.probe();
       const state = {
-        replica: { ...this.monitor.replica, uptimeMillis: process.uptime() * 1000 },
+        // The released name for an instance, here and in a change's query.
+        replica: { ...this.monitor.instance, uptimeMillis: process.uptime() * 1000 },
         allowChanges,
         pools: this.monitor.watches.map(reportOn),
       };
@@ -98,7 +99,7 @@ export function createAdminController({ path, guards, allowChanges }: AdminSetti
       if (!allowChanges) throw new ForbiddenException('The page is read-only: see allowChanges.');
       if (!isSameOrigin(request)) throw new ForbiddenException('A change must come from the page.');
       const query = queryOf(request);
-      if (query.get('replica') !== this.monitor.replica.id) {
+      if (query.get('replica') !== this.monitor.instance.id) {
         throw new ConflictException(
           'This was meant for another process, as after a restart or behind a load balancer, so nothing was changed.',
         );
@@ -107,11 +108,11 @@ export function createAdminController({ path, guards, allowChanges }: AdminSetti
       if (!watch) throw new NotFoundException('There is no such pool.');
 
       const { pool } = watch;
-      const { text, holder } = applyChange(pool, query);
+      const { text, holder, caveats = [] } = applyChange(pool, query);
       const done = `${describePool(pool.name)} ${text}`;
       const fields = { pool: pool.name, code: 'ADMIN_CHANGE', holder };
       writeLog('warn', fields, `${done} on the admin page, ${describeCaller(request)}.`);
-      return `${done}.`;
+      return `${[done, ...caveats].join('. ')}.`;
     }
 
     /** Replies by hand, so that an interceptor that wraps or caches results leaves these alone. */

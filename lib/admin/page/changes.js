@@ -1,11 +1,12 @@
-import { h, render } from './dom.js';
+import { h, rememberFocus, render } from './dom.js';
 import { urlOf } from './feed.js';
-import { duration, holderName, replicaName } from './text.js';
+import { duration, holderName, instanceName } from './text.js';
 
-/** Another replica refuses a change and does nothing, so it is safe to send again. */
+/** Another instance refuses a change and does nothing, so it is safe to send again. */
 const ATTEMPTS = 10;
 const ANSWER_MILLIS = 10_000;
 const NOTICE_MILLIS = 6000;
+const READING_MILLIS_PER_LETTER = 100;
 
 const dialog = document.getElementById('dialog');
 const notice = document.getElementById('notice');
@@ -83,11 +84,12 @@ async function send(query) {
 function announce(message) {
   notice.textContent = message;
   clearTimeout(noticeTimer);
-  noticeTimer = setTimeout(() => (notice.textContent = ''), NOTICE_MILLIS);
+  const millis = Math.max(NOTICE_MILLIS, message.length * READING_MILLIS_PER_LETTER);
+  noticeTimer = setTimeout(() => (notice.textContent = ''), millis);
 }
 
-/** Asks first. The change goes to the replica that was shown when the operator chose it. */
-export function confirmChange({ replica, pool, action, lease, onDone }) {
+/** Asks first. The change goes to the instance that was shown when the operator chose it. */
+export function confirmChange({ instance, pool, action, lease, onDone }) {
   const { verb, subject = '', effect, fields, isRisky } = QUESTIONS[action](pool, lease);
   let isSending = false;
 
@@ -101,7 +103,7 @@ export function confirmChange({ replica, pool, action, lease, onDone }) {
     const edited = Object.entries(given).filter(
       ([name, value]) => value !== String(pool.limits[name]),
     );
-    const query = { ...Object.fromEntries(edited), replica: replica.id, pool: pool.id, action };
+    const query = { ...Object.fromEntries(edited), replica: instance.id, pool: pool.id, action };
     const { isDone, message } =
       action === 'resize' && edited.length === 0
         ? { isDone: true, message: 'Nothing was changed.' }
@@ -124,7 +126,7 @@ export function confirmChange({ replica, pool, action, lease, onDone }) {
         h('h2', { id: 'dialog-title' }, `${verb} ${subject}${pool.name}?`),
         h('p', null, effect),
         fields,
-        h('p', { class: 'about' }, `This changes only ${replicaName(replica)}, and is logged.`),
+        h('p', { class: 'about' }, `This changes only ${instanceName(instance)}, and is logged.`),
         h('p', { class: 'error', role: 'alert' }, error),
         h(
           'div',
@@ -136,6 +138,8 @@ export function confirmChange({ replica, pool, action, lease, onDone }) {
     );
   }
 
+  // The browser gives the focus back to the button, but that may go while the dialog is open.
+  dialog.onclose = rememberFocus();
   dialog.replaceChildren();
   draw();
   dialog.showModal();

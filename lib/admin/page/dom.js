@@ -6,14 +6,22 @@ export function h(tag, attributes, ...children) {
   return { tag, attributes: attributes ?? {}, children: shown };
 }
 
+/** Gives a function that puts the focus back, or on the nearest section that is left. */
+export function rememberFocus() {
+  const places = [];
+  let place = document.activeElement;
+  for (; place; place = place.parentElement?.closest('[tabindex="-1"]')) places.push(place);
+  return () => {
+    const nearest = places.find(({ isConnected }) => isConnected);
+    if (nearest !== document.activeElement) nearest?.focus({ preventScroll: true });
+  };
+}
+
 /** Updates `parent` in place, so that focus, selection and open details outlast an update. */
 export function render(parent, ...children) {
-  const focused = document.activeElement;
-  const section = focused?.closest('[tabindex="-1"]');
+  const restoreFocus = rememberFocus();
   patchChildren(parent, h('', null, children).children);
-  if (focused && document.activeElement !== focused) {
-    (focused.isConnected ? focused : section)?.focus({ preventScroll: true });
-  }
+  restoreFocus();
 }
 
 const identities = new WeakMap();

@@ -2,15 +2,15 @@ const POLL_MILLIS = 1000;
 const ANSWER_MILLIS = 5000;
 /** Without an answer for this long, the figures are not called live. */
 export const STALE_MILLIS = 3000;
-/** Behind a load balancer, a replica answers only some of the polls. */
-const REPLICA_GONE_MILLIS = 15_000;
+/** Behind a load balancer, an instance answers only some of the polls. */
+const INSTANCE_GONE_MILLIS = 15_000;
 
 export const urlOf = (route) => new URL(`../${route}`, import.meta.url);
 
-/** Polls the app, and keeps to one replica although several may answer. */
+/** Polls the app, and keeps to one instance although several may answer. */
 export class Feed {
-  /** The latest `{ state, at }` of each replica, by its id. */
-  replicas = new Map();
+  /** The latest `{ state, at }` of each instance, by its id. */
+  instances = new Map();
   shownId;
   /** Why the last poll failed. */
   problem;
@@ -20,7 +20,7 @@ export class Feed {
   }
 
   get shown() {
-    return this.replicas.get(this.shownId);
+    return this.instances.get(this.shownId);
   }
 
   show(id) {
@@ -56,10 +56,10 @@ export class Feed {
     const { shown } = this;
     const { id, host, uptimeMillis } = state.replica;
     const isRestart = shown?.state.replica.host === host && uptimeMillis < at - shown.at;
-    if (id !== this.shownId && (this.problem || isRestart)) this.replicas.delete(this.shownId);
-    this.replicas.set(id, { state, at });
-    for (const [each, heard] of this.replicas) {
-      if (at - heard.at > REPLICA_GONE_MILLIS) this.replicas.delete(each);
+    if (id !== this.shownId && (this.problem || isRestart)) this.instances.delete(this.shownId);
+    this.instances.set(id, { state, at });
+    for (const [each, heard] of this.instances) {
+      if (at - heard.at > INSTANCE_GONE_MILLIS) this.instances.delete(each);
     }
     if (!this.shown) this.shownId = id;
     this.problem = undefined;

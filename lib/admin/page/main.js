@@ -3,26 +3,26 @@ import { h, render } from './dom.js';
 import { Feed, STALE_MILLIS } from './feed.js';
 import { overview } from './overview.js';
 import { poolCard } from './pool-card.js';
-import { duration, replicaName } from './text.js';
+import { duration, instanceName } from './text.js';
 import { severityOf, troubleList } from './trouble.js';
 
 const [header, main] = ['header', 'main'].map((id) => document.getElementById(id));
 const feed = new Feed(draw);
 
-function replicaLabel({ replica, allowChanges }) {
-  const options = [...feed.replicas].map(([id, { state }]) =>
+function instanceLabel({ replica: instance, allowChanges }) {
+  const options = [...feed.instances].map(([id, { state }]) =>
     h(
       'option',
-      { key: id, value: id, selected: id === replica.id && '' },
-      replicaName(state.replica),
+      { key: id, value: id, selected: id === instance.id && '' },
+      instanceName(state.replica),
     ),
   );
-  const picker = { 'aria-label': 'Replica', onchange: ({ target }) => feed.show(target.value) };
+  const picker = { 'aria-label': 'Instance', onchange: ({ target }) => feed.show(target.value) };
   return h(
     'p',
-    { key: 'replica', class: 'replica' },
-    options.length > 1 ? h('select', picker, options) : replicaName(replica),
-    ` · up ${duration(replica.uptimeMillis)}`,
+    { key: 'instance', class: 'instance' },
+    options.length > 1 ? h('select', picker, options) : instanceName(instance),
+    ` · up ${duration(instance.uptimeMillis)}`,
     !allowChanges && ' · read-only',
   );
 }
@@ -44,12 +44,12 @@ function draw() {
     header,
     h('h1', null, 'Pools'),
     h('p', { key: 'status', role: 'status', class: `badge ${tone}` }, status),
-    state && replicaLabel(state),
+    state && instanceLabel(state),
   );
 
   const card = (pool) => {
     const change = (action, lease) =>
-      confirmChange({ replica: state.replica, pool, action, lease, onDone: () => feed.poll() });
+      confirmChange({ instance: state.replica, pool, action, lease, onDone: () => feed.poll() });
     return poolCard(pool, { lateMillis, isStale, change: state.allowChanges && change });
   };
   main.classList.toggle('stale', isStale);
@@ -59,7 +59,7 @@ function draw() {
       h(
         'p',
         { key: 'stale', class: 'outage' },
-        h('b', null, problem ?? 'This replica has not answered lately.'),
+        h('b', null, problem ?? 'This instance has not answered lately.'),
         state && ` The figures below are ${duration(lateMillis)} old.`,
       ),
     state && [

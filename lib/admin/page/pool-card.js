@@ -16,17 +16,19 @@ function figure(name, value, aside, about) {
   );
 }
 
-function percentiles(name, { p50, p95, p99 }, noun) {
+function percentiles(name, { p50, p95, p99 }, subject) {
   const others = [`Median ${duration(p50)},`, `p99 ${duration(p99)}.`].map((text) =>
     text.replaceAll(' ', '\u00a0'),
   );
-  const about = `95% of recent ${noun} were no longer. ${others.join(' ')}`;
+  const about = `95% of ${subject} were no longer. ${others.join(' ')}`;
   return figure(name, duration(p95), '', about);
 }
 
-function figures({ stats, limits: { maxTotal } }) {
+function figures({ stats, troubles, limits: { maxTotal } }) {
   const { numActive, numIdle, numWaiters, oldestWaiterMillis, recent } = stats;
   const seconds = Math.max(1, recent.windowMillis / 1000);
+  const period = `in the last ${Math.round(seconds)} seconds`;
+  const isBackendDown = troubles.some(({ kind, isDown }) => kind === 'backend' && isDown);
   const rate = recent.borrowedCount / seconds;
   return h(
     'dl',
@@ -35,9 +37,16 @@ function figures({ stats, limits: { maxTotal } }) {
       'Active',
       number(numActive),
       maxTotal > 0 && `of ${number(maxTotal)}`,
-      `Objects lent now. The recent peak was ${number(recent.peakActive)}.`,
+      `Objects lent now. The peak ${period} was ${number(recent.peakActive)}.`,
     ),
-    figure('Idle', number(numIdle), '', 'Objects that are ready to lend.'),
+    figure(
+      'Idle',
+      number(numIdle),
+      '',
+      isBackendDown
+        ? 'Objects that are not lent. They may not work.'
+        : 'Objects that are ready to lend.',
+    ),
     figure(
       'Waiting',
       number(numWaiters),
@@ -48,12 +57,14 @@ function figures({ stats, limits: { maxTotal } }) {
       'Borrows',
       number(Number(rate.toFixed(rate < 10 ? 1 : 0))),
       'a second',
-      `Borrows served in the last ${Math.round(seconds)} seconds.`,
+      `Borrows served ${period}.`,
     ),
-    percentiles('Wait', recent.waitMillis, 'waits'),
+    recent.borrowedCount > 0 || recent.waitMillis.p99 > 0
+      ? percentiles('Wait', recent.waitMillis, `waits ${period}`)
+      : figure('Wait', '–', '', `No wait has ended ${period}.`),
     recent.holdMillis.p99 > 0
-      ? percentiles('Hold', recent.holdMillis, 'holds')
-      : figure('Hold', '–', '', 'No lease of any length has ended lately.'),
+      ? percentiles('Hold', recent.holdMillis, `holds ${period}`)
+      : figure('Hold', '–', '', `No lease of any length has ended ${period}.`),
   );
 }
 

@@ -22,6 +22,8 @@ const LIMITS = {
   targetWaitMillis: 'Sheds load above this.',
 };
 
+const PARTS_OF_TOTAL = ['maxTotalPerKey', 'maxIdle', 'maxPerGroup'];
+
 function list(title, about, rows, empty) {
   return h(
     'section',
@@ -88,20 +90,31 @@ export function busiest(noun, loads) {
   );
 }
 
-export function fleet({ name, held, total, maxTotal, reachable, members }) {
-  const about = `${reachable ? 'The replicas hold' : 'When last heard, the replicas held'} ${total} of the ${maxTotal} permits of ${name}. This one has ${held}.`;
+export function fleet({ name, held, total, maxTotal, reachable, error, members }) {
+  const share = `${total} of the ${maxTotal} permits of ${name}`;
+  if (!reachable) {
+    const lastHeard = total > 0 ? `When last heard, the instances held ${share}. ` : '';
+    const unknown = `Who holds permits now is not known${error ? `: ${error}` : '.'}`;
+    return list('Fleet permits', `${lastHeard}This instance has ${held} now.`, [], unknown);
+  }
   const rows = members.map((member) => row(member.id, member.id, '', number(member.held)));
-  return list('Fleet permits', about, rows, 'No replica holds one.');
+  const unlisted = members.reduce((left, member) => left - member.held, total);
+  if (unlisted > 0) rows.push(h('li', { class: 'quiet' }, `${number(unlisted)} not listed`));
+  const about = `The instances hold ${share}. This one has ${held}.`;
+  return list('Fleet permits', about, rows, 'No instance holds one.');
 }
 
 export function limits(pool) {
+  const { maxTotal } = pool.limits;
   const rows = Object.entries(pool.limits)
     .filter(([name, value]) => value >= 0 || name === 'maxTotal' || name === 'maxWaitMillis')
     .map(([name, value]) => {
       const format = name.endsWith('Millis') ? duration : number;
-      return row(name, name, LIMITS[name], value < 0 ? 'no limit' : format(value));
+      const isMoot = PARTS_OF_TOTAL.includes(name) && maxTotal > 0 && value > maxTotal;
+      const note = isMoot ? 'No effect, as maxTotal is lower.' : LIMITS[name];
+      return row(name, name, note, value < 0 ? 'no limit' : format(value));
     });
-  return list('Limits', 'The settings in force on this replica.', rows);
+  return list('Limits', 'The settings in force on this instance.', rows);
 }
 
 export function leaks(pool) {

@@ -9,4 +9,4 @@ export const number = (value) => value.toLocaleString('en');
 
 export const holderName = ({ holder }) => holder ?? 'An unnamed borrower';
 
-export const replicaName = ({ host, pid }) => `${host}, process ${pid}`;
+export const instanceName = ({ host, pid }) => `${host}, process ${pid}`;

@@ -3,16 +3,35 @@ import { quote } from '../../core/utils/text.js';
 import type { AnyPool } from '../../nest/pool-locator.js';
 import { type Advice, advise } from '../advice/advise.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
+import type { Trouble } from './trouble.interface.js';
 
 type Busiest = ReturnType<AnyPool['internals']['busiest']>;
 
-export function adviseOn({ pool, history }: PoolWatch, stats: PoolStats, busiest: Busiest): Advice {
+export function adviseOn(
+  { pool, history }: PoolWatch,
+  stats: PoolStats,
+  busiest: Busiest,
+  troubles: Trouble[],
+): Advice {
   return advise(history.samples, {
     isKeyed: pool.internals.isKeyed,
+    isBackendDown: troubles.some(({ kind, isDown }) => kind === 'backend' && isDown),
     usualHoldMillis: stats.recent!.holdMillis.p50 || stats.meanActiveTimeMillis,
     longestHoldMillis: stats.maxActiveTimeMillis,
     otherLimit: findOtherLimit(pool, stats, busiest),
+    lowerLimits: findLowerLimits(pool, stats),
   });
+}
+
+function findLowerLimits({ internals, config }: AnyPool, { budget }: PoolStats): string[] {
+  const { total, key, group } = internals.capsOf(undefined);
+  const { perKey = {} } = config as { perKey?: object };
+  return [
+    key < total && 'maxTotalPerKey',
+    Object.keys(perKey).length > 0 && 'perKey',
+    group < total && 'maxPerGroup',
+    budget && `the budget ${quote(budget.name)}`,
+  ].filter((name) => typeof name === 'string');
 }
 
 function findOtherLimit(pool: AnyPool, stats: PoolStats, busiest: Busiest): string | undefined {
@@ -34,7 +53,7 @@ function findOtherLimit(pool: AnyPool, stats: PoolStats, busiest: Busiest): stri
   }
   const { budget } = stats;
   if (
-    budget &&
+    budget?.reachable &&
     budget.total >= budget.maxTotal &&
     budget.held < internals.capsOf(undefined).total
   ) {

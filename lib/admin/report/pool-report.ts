@@ -30,13 +30,14 @@ export function reportOn(watch: PoolWatch, id: number) {
   const busiest = internals.busiest(SHOWN_LOADS);
   const config = pool.config as Record<string, unknown>;
   const { budget, ...figures } = stats;
+  const troubles = findTroubles(watch, stats);
   return {
     id,
     name: safeText(pool.name),
     keyed: internals.isKeyed,
     paused: pool.paused,
-    troubles: findTroubles(watch, stats),
-    advice: adviseOn(watch, stats, busiest),
+    troubles,
+    advice: adviseOn(watch, stats, busiest, troubles),
     limits: Object.fromEntries(
       SHOWN_LIMITS.filter((name) => name in config).map((name) => [name, config[name]]),
     ),
@@ -50,6 +51,7 @@ export function reportOn(watch: PoolWatch, id: number) {
     groups: busiest.groups.map(withSafeName),
     budget: budget && {
       ...withSafeName(budget),
+      error: optionalText(budget.error),
       members: budget.members
         .slice(0, SHOWN_LOADS)
         .map((member) => ({ id: safeText(member.id), held: member.held })),

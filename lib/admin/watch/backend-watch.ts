@@ -5,6 +5,9 @@ import type { AnyPool } from '../../nest/pool-locator.js';
 const PROBE_EVERY_MILLIS = 3000;
 const FAILURE_SHOWN_MILLIS = 60_000;
 const KEPT_FAILURES = 20;
+/** After this long without an answer for the probed key, so many other keys are tried. */
+const DOUBT_MILLIS = 1000;
+const OTHER_KEYS = 3;
 
 export interface CreateFailure {
   key: string | undefined;
@@ -18,16 +21,18 @@ export class BackendWatch {
   verdict: PoolErrorCode | undefined;
   /** A keyed pool is probed through the last key that worked, as any other may be a caller's typo. */
   probedKey: string | undefined;
+  /** When an object was last made, or a probe last found nothing wrong. */
+  workedAt = -Infinity;
   private silentSince: number | undefined;
   private askedAt = -Infinity;
+  private othersAskedAt = -Infinity;
   private verdictAskedAt = -Infinity;
   private readonly failures = new Map<string | undefined, CreateFailure>();
 
   constructor(private readonly pool: AnyPool) {
     pool.on('create', ({ key }) => {
       this.failures.delete(key);
-      this.probedKey = key;
-      if (this.verdict === 'POOL_CREATE_FAILED') this.verdict = undefined;
+      this.worked(key);
     });
     pool.on('factoryError', ({ key, hook, error }) => {
       if (hook !== 'create') return;
@@ -36,7 +41,7 @@ export class BackendWatch {
       if (this.failures.size > KEPT_FAILURES)
         this.failures.delete(this.failures.keys().next().value);
     });
-    this.probedKey = (pool as { keys?(): string[] }).keys?.()[0];
+    this.probedKey = this.keys[0];
   }
 
   /** The keys whose latest create failed not long ago, newest first. */
@@ -57,14 +62,54 @@ export class BackendWatch {
     if (this.pool.paused || now - this.askedAt > 5 * PROBE_EVERY_MILLIS) {
       this.verdict = this.silentSince = undefined;
     }
-    if (this.pool.paused || now - this.askedAt < PROBE_EVERY_MILLIS) return;
+    if (this.pool.paused) return;
+    const isInDoubt = this.verdict !== undefined || this.silentMillis >= DOUBT_MILLIS;
+    await Promise.all([this.probe(now), isInDoubt && this.probeOtherKeys(now)]);
+  }
+
+  private async probe(now: number): Promise<void> {
+    if (now - this.askedAt < PROBE_EVERY_MILLIS) return;
+    const key = this.probedKey;
     this.askedAt = now;
     this.silentSince ??= now;
-    const verdict = await this.pool.internals.probe(this.probedKey);
-    // A probe that hung may end after a later one.
-    if (now < this.verdictAskedAt) return;
+    const verdict = await this.pool.internals.probe(key);
+    // A probe that hung may end after a later one, or after another key has worked.
+    if (now < this.verdictAskedAt || key !== this.probedKey) return;
     this.verdictAskedAt = now;
     this.verdict = verdict;
     this.silentSince = undefined;
+    // Without a key, a keyed pool's probe does not reach the backend.
+    const hasAsked = key !== undefined || !this.pool.internals.isKeyed;
+    if (!verdict && hasAsked) this.workedAt = performance.now();
+  }
+
+  /** Tells one tenant's outage from that of all. Only a key with an idle object is sure to be tested. */
+  private async probeOtherKeys(now: number): Promise<void> {
+    if (now - this.othersAskedAt < PROBE_EVERY_MILLIS) return;
+    this.othersAskedAt = now;
+    const { internals } = this.pool;
+    const hasIdle = (key: string) => internals.stats(key).numIdle > 0;
+    const others: string[] = [];
+    for (const key of this.keys) {
+      if (key === this.probedKey || this.failures.has(key) || !hasIdle(key)) continue;
+      if (others.push(key) === OTHER_KEYS) break;
+    }
+    await Promise.all(
+      others.map(async (key) => {
+        if (!(await internals.probe(key)) && hasIdle(key)) this.worked(key);
+      }),
+    );
+  }
+
+  private worked(key: string | undefined): void {
+    if (key !== this.probedKey || this.verdict === 'POOL_CREATE_FAILED') {
+      this.verdict = this.silentSince = undefined;
+    }
+    this.probedKey = key;
+    this.workedAt = performance.now();
+  }
+
+  private get keys(): string[] {
+    return (this.pool as { keys?(): string[] }).keys?.() ?? [];
   }
 }

@@ -11,29 +11,41 @@ const KEPT_HOLDERS = 5;
 const waited = (stats: PoolStats) => stats.meanBorrowWaitTimeMillis * stats.borrowedCount;
 const held = (stats: PoolStats) => stats.meanActiveTimeMillis * stats.returnedCount;
 
-/** A pool's last five minutes. It reads the pool's own counters, so a borrow pays nothing for it. */
+/** A pool's last five minutes. It reads the pool's own counters, so a loan pays nothing for it. */
 export class History {
   /** Oldest first. */
   readonly samples: Sample[] = [];
   private last: PoolStats;
   private lastAt = performance.now();
+  private failedByBackend = 0;
 
   constructor(private readonly pool: AnyPool) {
     this.last = pool.internals.stats();
+    // A borrow's error has a cause only if the factory has failed since its key was last served.
+    const count = ({ error }: { error: Error }) => {
+      if (error.cause !== undefined) this.failedByBackend++;
+    };
+    pool.on('timeout', count);
+    pool.on('reject', count);
   }
 
   takeSample(): void {
-    const { pool, last } = this;
+    const { pool, last, failedByBackend } = this;
     const at = performance.now();
     const stats = pool.internals.stats();
     const served = stats.borrowedCount - last.borrowedCount;
     const failed =
-      stats.timedOutCount + stats.rejectedCount - (last.timedOutCount + last.rejectedCount);
+      stats.timedOutCount +
+      stats.rejectedCount -
+      (last.timedOutCount + last.rejectedCount) -
+      failedByBackend;
     this.samples.push({
       at,
       elapsedMillis: at - this.lastAt,
       limit: pool.internals.capsOf(undefined).total,
       paused: pool.paused,
+      permits: stats.budget?.held ?? Infinity,
+      isBudgetUnreachable: stats.budget?.reachable === false,
       active: stats.numActive,
       idle: stats.numIdle,
       waiting: stats.numWaiters,
@@ -42,6 +54,7 @@ export class History {
       arrived: Math.max(0, served + failed + stats.numWaiters - last.numWaiters),
       served,
       failed,
+      failedByBackend,
       returned: stats.returnedCount - last.returnedCount,
       created: stats.createdCount - last.createdCount,
       createsFailed: stats.createFailedCount - last.createFailedCount,
@@ -52,6 +65,7 @@ export class History {
     if (this.samples.length > KEPT_SAMPLES) this.samples.shift();
     this.last = stats;
     this.lastAt = at;
+    this.failedByBackend = 0;
   }
 
   private sampleHolders(now: number): HolderSample[] {

@@ -14,7 +14,7 @@ const PROBE_PATIENCE_MILLIS = 250;
 @Injectable()
 export class PoolMonitor implements OnModuleInit, OnModuleDestroy {
   /** The id tells this process from one that has taken over its host and pid. */
-  readonly replica = { id: randomUUID(), host: hostname(), pid: process.pid };
+  readonly instance = { id: randomUUID(), host: hostname(), pid: process.pid };
   /** In the order of registration. A pool's place is its id on the page. */
   readonly watches: PoolWatch[] = [];
   isStopping = false;

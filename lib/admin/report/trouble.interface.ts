@@ -1,0 +1,7 @@
+export interface Trouble {
+  kind: 'closed' | 'backend' | 'paused' | 'queue' | 'failures' | 'budget';
+  /** The pool cannot serve. */
+  isDown: boolean;
+  title: string;
+  detail: string;
+}
