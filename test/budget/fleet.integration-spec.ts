@@ -3,11 +3,11 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it, jest } from '@jest/globals';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
-import { type Replica, useFleet } from './fleet.js';
+import { type Instance, useFleet } from './fleet.js';
 
 jest.setTimeout(90_000);
 
-describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
+describeWithServer('REDIS_URL', 'instances with a budget of 5', () => {
   const fleet = useFleet();
   const short = { permitLifeMillis: 3000 };
   const soon = (assertion: () => unknown) => until(assertion, 15_000);
@@ -22,8 +22,8 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
       expect(shares.reduce((sum, share) => sum + share)).toBeGreaterThanOrEqual(0.8);
     }, timeoutMillis);
 
-  async function expectNoFailure(...replicas: Replica[]) {
-    for (const replica of replicas) expect((await replica.report()).failures).toEqual([]);
+  async function expectNoFailure(...instances: Instance[]) {
+    for (const instance of instances) expect((await instance.report()).failures).toEqual([]);
   }
 
   it('share it as they start, then close nothing, and outlive a kill -9, by default', async () => {
@@ -50,24 +50,24 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
 
   it('stay under it in a rolling deploy, in which each frees its permits as it closes', async () => {
     const old = await Promise.all(['a', 'b', 'c'].map((name) => fleet.start(name)));
-    const next: Replica[] = [];
-    for (const [index, replica] of old.entries()) {
+    const next: Instance[] = [];
+    for (const [index, instance] of old.entries()) {
       next.push(await fleet.start(`new${index}`, { config: { initialSize: 5 } }));
-      expect((await replica.call('close')).failures).toEqual([]);
+      expect((await instance.call('close')).failures).toEqual([]);
       const members = await fleet.redis.call('HKEYS', 'nestjs-pool:budget:v1:{vendor}');
-      expect(members.join()).not.toContain(`:${replica.child.pid}:`);
+      expect(members.join()).not.toContain(`:${instance.child.pid}:`);
     }
 
     await sharedFairly(['new0', 'new1', 'new2']);
     expect(fleet.vendor.peak).toBe(5);
     await expectNoFailure(...next);
-    await Promise.all(next.map((replica) => replica.call('close')));
+    await Promise.all(next.map((instance) => instance.call('close')));
     expect(await fleet.redis.call('DBSIZE')).toBe(0);
   });
 
   it('take turns when there are more of them than permits', async () => {
     const names = ['a', 'b', 'c', 'd', 'e', 'f', 'g'];
-    const replicas = await Promise.all(names.map((name) => fleet.start(name)));
+    const instances = await Promise.all(names.map((name) => fleet.start(name)));
 
     await until(async () => {
       const busy = await fleet.vendor.measure(6000);
@@ -76,16 +76,16 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
       expect(shares.reduce((sum, share) => sum + share)).toBeGreaterThanOrEqual(0.8);
     }, 20_000);
     expect(fleet.vendor.peak).toBe(5);
-    await expectNoFailure(...replicas);
+    await expectNoFailure(...instances);
   });
 
   it('serve someone in each turn, even if a create takes longer than a turn', async () => {
     const settings = { borrowers: 1, createMillis: 800, budget: { maxTotal: 1, turnMillis: 100 } };
-    const replicas = await Promise.all(['a', 'b'].map((name) => fleet.start(name, settings)));
+    const instances = await Promise.all(['a', 'b'].map((name) => fleet.start(name, settings)));
 
     await soon(() => expect(fleet.vendor.accepted).toBeGreaterThanOrEqual(5));
-    for (const replica of replicas) {
-      const { served, createdCount } = await replica.report();
+    for (const instance of instances) {
+      const { served, createdCount } = await instance.report();
       expect(served).toBeGreaterThanOrEqual(Math.max(1, createdCount - 1));
     }
     expect(fleet.vendor.peak).toBe(1);
@@ -119,12 +119,12 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
   });
 
   it('share it between keyed pools, whose keys keep replacing each other', async () => {
-    const replicas = await Promise.all(['a', 'b'].map((name) => fleet.start(name, { keys: 3 })));
+    const instances = await Promise.all(['a', 'b'].map((name) => fleet.start(name, { keys: 3 })));
 
     await sharedFairly(['a', 'b']);
     await soon(() => expect(fleet.vendor.accepted).toBeGreaterThan(20));
     expect(fleet.vendor.peak).toBe(5);
-    await expectNoFailure(...replicas);
+    await expectNoFailure(...instances);
   });
 
   it('never take an object from its holder, and say who holds what when a wait times out', async () => {
@@ -185,7 +185,7 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
       await fleet.redis.resume();
       await soon(() => expect(sessions('late')[0]).toBeGreaterThan(0));
       await soon(() => expect(fleet.vendor.open).toBe(5));
-      // A replica learns of a permit that another took only with its own next report.
+      // An instance learns of a permit that another took only with its own next report.
       await soon(async () =>
         expect(await late.budget()).toMatchObject({ total: 5, reachable: true }),
       );
@@ -228,15 +228,15 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
   });
 
   it('keep the cap when Redis is flushed under load', async () => {
-    const replicas = await Promise.all(['a', 'b'].map((name) => fleet.start(name)));
+    const instances = await Promise.all(['a', 'b'].map((name) => fleet.start(name)));
     await sharedFairly(['a', 'b']);
 
     await fleet.redis.call('FLUSHALL');
-    await soon(() => expect(replicas[0]!.output).toContain('register again'));
+    await soon(() => expect(instances[0]!.output).toContain('register again'));
     await fleet.start('c');
     await sharedFairly(['a', 'b', 'c']);
     expect(fleet.vendor.peak).toBe(5);
-    await expectNoFailure(...replicas);
+    await expectNoFailure(...instances);
   });
 
   it('shed the excess of one that started before anyone noticed that Redis was empty', async () => {
@@ -276,7 +276,7 @@ describeWithServer('REDIS_URL', 'replicas with a budget of 5', () => {
 
     await soon(() => expect(sessions('a', 'b')).toEqual([1, 1]));
     expect(await a.budget()).toMatchObject({ maxTotal: 2 });
-    expect(a.output.match(/another replica says 2/g)).toHaveLength(1);
+    expect(a.output.match(/another instance says 2/g)).toHaveLength(1);
     await b.call('close');
     await soon(() => expect(sessions('a')).toEqual([5]));
     expect(fleet.vendor.peak).toBe(5);

@@ -12,8 +12,8 @@ import { Vendor } from './vendor.js';
 
 const inRepository = (path: string) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
 
-/** The parent's end of replica.fixture.mjs. */
-export class Replica {
+/** The parent's end of instance.fixture.mjs. */
+export class Instance {
   output = '';
   private calls = 0;
 
@@ -44,10 +44,10 @@ export class Replica {
   }
 }
 
-/** Gives each test a Redis and a vendor of its own, and ends the replicas that it starts. */
+/** Gives each test a Redis and a vendor of its own, and ends the instances that it starts. */
 export function useFleet() {
   let lib: string;
-  const replicas: Replica[] = [];
+  const instances: Instance[] = [];
   const proxies: TcpProxy[] = [];
 
   const fleet = {
@@ -58,24 +58,24 @@ export function useFleet() {
       return lib;
     },
 
-    /** By default a replica has ten borrowers that never rest, and the cap is 5. */
+    /** By default an instance has ten borrowers that never rest, and the cap is 5. */
     async start(name: string, { borrowers = 10, budget = {}, config = {}, ...rest }: any = {}) {
       const settings = {
         ...{ lib, name, port: fleet.vendor.port, url: fleet.redis.url, ...rest },
         budget: { name: 'vendor', maxTotal: 5, ...budget },
         config: { maxTotal: 5, maxWaitMillis: 60_000, ...config },
       };
-      const fixture = inRepository('test/budget/replica.fixture.mjs');
-      const replica = new Replica(
+      const fixture = inRepository('test/budget/instance.fixture.mjs');
+      const instance = new Instance(
         fork(fixture, [JSON.stringify(settings)], { silent: true, execArgv: [] }),
       );
-      replicas.push(replica);
+      instances.push(instance);
       await new Promise((resolve, reject) => {
-        replica.child.once('message', resolve);
-        replica.child.once('close', () => reject(new Error(replica.output)));
+        instance.child.once('message', resolve);
+        instance.child.once('close', () => reject(new Error(instance.output)));
       });
-      await replica.call('load', borrowers);
-      return replica;
+      await instance.call('load', borrowers);
+      return instance;
     },
 
     async proxy() {
@@ -95,7 +95,7 @@ export function useFleet() {
     [fleet.redis, fleet.vendor] = await Promise.all([RedisServer.start(), Vendor.start()]);
   });
   afterEach(async () => {
-    await Promise.all(replicas.splice(0).map((replica) => replica.kill()));
+    await Promise.all(instances.splice(0).map((instance) => instance.kill()));
     await Promise.all(proxies.splice(0).map((proxy) => proxy.close()));
     fleet.vendor.close();
     await fleet.redis.close();

@@ -1,12 +1,13 @@
+import { readFile } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { afterEach, beforeEach, expect, it } from '@jest/globals';
+import { afterEach, beforeEach, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { GenericObjectPool } from 'nestjs-pool/core';
 import { redisBudget } from 'nestjs-pool/redis';
 import { readBudgetOptions } from '../../lib/drivers/redis/budget-options.js';
-import { budgetKey } from '../../lib/drivers/redis/budget-script.js';
+import { BUDGET_SCRIPT, budgetKey } from '../../lib/drivers/redis/budget-script.js';
 import { BudgetStore } from '../../lib/drivers/redis/budget-store.js';
-import { RedisServer } from '../integration/redis-server.fixture.js';
+import { Redis, RedisServer } from '../integration/redis-server.fixture.js';
 import { freePort } from '../support/throwaway-server.js';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
@@ -186,5 +187,111 @@ describeWithServer('REDIS_URL', "a budget's script", () => {
       code: 'POOL_TIMEOUT',
     });
     expect(pools[1]!.stats().budget).toMatchObject({ held: 1, total: 2, reachable: true });
+  });
+
+  it.each([
+    ['a command inside the script', ['+@all', '-time', '~*']],
+    ['a command that only a lapse would need', ['+@all', '-hdel', '~*']],
+    ['scripts', ['+@all', '-@scripting', '~*']],
+    ['the key', ['+@all', '~other:*']],
+    ['writes to the key', ['+@all', '%R~*']],
+  ])('fails at start-up for a user with no right to %s', async (_, rights) => {
+    await server.call('ACL', 'SETUSER', 'app', 'on', '>secret', ...rights);
+    const pool = poolOf(server.url.replace('//', '//app:secret@'));
+
+    await expect(pool.preparePool()).rejects.toThrow('Redis refused the budget "vendor"');
+  });
+
+  it('fails at start-up where a command has been disabled', async () => {
+    const pool = poolOf((await startServer(['rename-command TIME ""'])).url);
+
+    await expect(pool.preparePool()).rejects.toThrow('Redis refused the budget "vendor"');
+  });
+
+  it('starts, says why, and grants later, while Redis takes no writes', async () => {
+    await server.call('CONFIG', 'SET', 'min-replicas-to-write', 1);
+    const pool = poolOf(server.url);
+    await pool.preparePool();
+    await expect(pool.borrow({ maxWaitMillis: 100 })).rejects.toThrow('NOREPLICAS');
+
+    await server.call('CONFIG', 'SET', 'min-replicas-to-write', 0);
+    await pool.borrow();
+  });
+
+  describe('on a Redis that is out of memory', () => {
+    async function fill(policy = 'noeviction') {
+      await server.call('CONFIG', 'SET', 'maxmemory-policy', policy, 'maxmemory', 1);
+      await expect(server.call('SET', 'other', 1)).rejects.toThrow('OOM');
+    }
+
+    it('renews, grants and frees permits', async () => {
+      const report = reporter(5);
+      const { epoch } = await report('a', 0, 2);
+      await fill();
+
+      expect(await report('a', 2, 3, { epoch })).toMatchObject({ held: 3, total: 3 });
+      expect(await report('b', 0, 5)).toMatchObject({ held: 2, total: 5 });
+      await report('a', 0, 0, { epoch, leaving: true });
+      expect(await report('b', 2, 5, { epoch })).toMatchObject({ held: 5, total: 5 });
+    });
+
+    it('serves a new fleet, after a pause', async () => {
+      await fill();
+      const pool = poolOf(server.url, { permitLifeMillis: 3000 });
+
+      await pool.borrow({ maxWaitMillis: 15_000 });
+      expect(pool.stats().budget).toMatchObject({ held: 1, reachable: true });
+    });
+
+    it('grants nothing while its records are evicted', async () => {
+      const report = reporter(5);
+      const { epoch } = await report('a', 0, 5);
+      await fill('volatile-lru');
+
+      expect(await report('new', 0, 5)).toMatchObject({ held: 0 });
+      expect(await report('a', 5, 5, { epoch })).toMatchObject({ held: 5 });
+      expect(await report('newer', 0, 5)).toMatchObject({ held: 0 });
+    });
+  });
+
+  it('answers and stores what the first release does, in a fleet of both', async () => {
+    const first = await readFile(new URL('first-release.lua', import.meta.url), 'utf8');
+    const redis = new Redis(server.url, { retryStrategy: null, protocol: 2 });
+    cleanups.push(() => redis.disconnect());
+    // Both fleets get the same clock, so that their records can be compared whole.
+    const run = async (script, key, report, seconds) => {
+      const clocked = script.replace("redis.call('TIME')", '{ ARGV[2], 0 }');
+      const answer = await redis.eval(clocked, 1, key, JSON.stringify(report), seconds);
+      const records = Object.entries(await redis.hgetall(key));
+      return {
+        answer: JSON.parse(answer as string),
+        records: Object.fromEntries(records.map(([id, text]) => [id, JSON.parse(text)])),
+        expires: (await redis.pttl(key)) > 0,
+      };
+    };
+    const step = fc.record({
+      member: fc.nat(3),
+      demand: fc.nat(6),
+      waits: fc.constantFrom(0, 1, 1, 3, 20),
+      leaving: fc.constantFrom(false, false, false, true),
+      strict: fc.boolean(),
+    });
+    const property = fc.asyncProperty(fc.array(step, { minLength: 20 }), async (steps) => {
+      await redis.flushall();
+      const heard = Array.from({ length: 4 }, () => ({ held: 0, epoch: 0 }));
+      let seconds = 1000;
+      for (const [seq, { member, demand, waits, ...rest }] of steps.entries()) {
+        const { held, epoch } = heard[member]!;
+        const claim = { held, size: held, demand, desired: demand, ...rest };
+        const report = { id: `m${member}`, seq, epoch, cap: 5, life: 15_000, turn: 2000, ...claim };
+        seconds += waits;
+
+        const mixed = await run(member % 2 ? first : BUDGET_SCRIPT, 'mixed', report, seconds);
+        expect(mixed).toEqual(await run(first, 'old', report, seconds));
+        heard[member] = mixed.answer;
+      }
+    });
+    await fc.assert(property, { seed: 1, numRuns: 20 });
+    expect(budgetKey('vendor')).toBe('nestjs-pool:budget:v1:{vendor}');
   });
 });

@@ -8,6 +8,7 @@ import type {
 import { detached, startTimer } from '../../core/utils/detached.js';
 import { describeError, quote } from '../../core/utils/text.js';
 import type { BudgetSettings } from './budget-options.js';
+import { isRefusal, isReply } from './budget-replies.js';
 import type { Answer } from './budget-script.js';
 import type { BudgetStore } from './budget-store.js';
 import { SAMPLE_MILLIS } from './demand-meter.js';
@@ -25,10 +26,6 @@ const LEAVE_MILLIS = 2000;
 const USABLE_PART = 0.6;
 /** After this part a strict member revokes. The rest of the life is for the destroys. */
 const REVOKE_PART = 0.8;
-
-/** Replies that mean wrong settings rather than an outage. */
-const REFUSAL =
-  /^(WRONGPASS|NOAUTH|NOPERM|ERR (invalid password|DB index|unknown command|The user))/;
 
 /** One pool's part in a budget: it decides when to report to Redis, and what to do without it. */
 export class RedisBudgetMember implements BudgetMember {
@@ -72,7 +69,7 @@ export class RedisBudgetMember implements BudgetMember {
     // The pool may want more only for the length of this call.
     this.usageChanged();
     await this.queueReport();
-    if (this.failure && !this.answer && REFUSAL.test(this.failure.message)) {
+    if (this.failure && !this.answer && isRefusal(this.failure)) {
       const { name } = this.settings;
       throw new Error(`Redis refused the budget ${quote(name)}: ${describeError(this.failure)}`, {
         cause: this.failure,
@@ -158,12 +155,12 @@ export class RedisBudgetMember implements BudgetMember {
     const { name, maxTotal, permitLifeMillis } = this.settings;
     if (answer.cap < maxTotal && answer.cap !== this.answer?.cap) {
       this.pool.warn(
-        `The budget ${quote(name)} has a maxTotal of ${maxTotal} here, but another replica says ${answer.cap}. The lowest holds.`,
+        `The budget ${quote(name)} has a maxTotal of ${maxTotal} here, but another instance says ${answer.cap}. The lowest holds.`,
       );
     }
     if (answer.pausedMillis > 0 && !this.answer?.pausedMillis) {
       this.pool.warn(
-        `The budget ${quote(name)} grants no new permit for ${answer.pausedMillis} ms, while replicas register again after an outage of Redis.`,
+        `The budget ${quote(name)} grants no new permit for ${answer.pausedMillis} ms, while instances register again after an outage of Redis or an eviction.`,
       );
     }
     if (!this.answer?.expecting || answer.held > this.answer.held) this.expectingSince = sentAt;
@@ -178,13 +175,13 @@ export class RedisBudgetMember implements BudgetMember {
 
   private failed(error: Error): void {
     // A login that is refused when Redis comes back is another problem than the outage.
-    const isNews =
-      !this.failure || (REFUSAL.test(error.message) && !REFUSAL.test(this.failure.message));
+    const isNews = !this.failure || (isRefusal(error) && !isRefusal(this.failure));
     this.failure = error;
     this.permits.suspend();
     if (!isNews) return;
+    const verb = isReply(error) ? 'use' : 'reach';
     this.pool.warn(
-      `The budget ${quote(this.settings.name)} cannot reach Redis: ${describeError(error)}. The pool will not grow until it can.`,
+      `The budget ${quote(this.settings.name)} cannot ${verb} Redis: ${describeError(error)}. The pool will not grow until it can.`,
     );
   }
 

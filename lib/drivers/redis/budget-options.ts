@@ -20,9 +20,9 @@ export interface RedisBudgetOptions {
   maxTotal: Count;
   /** Without Redis, destroy every object before its permit could lapse. Default: false. */
   strict?: Flag | undefined;
-  /** How long permits last without renewal, and so how long a dead replica keeps them. Default: 15 s. */
+  /** How long permits last without renewal, and so how long a dead instance keeps them. Default: 15 s. */
   permitLifeMillis?: Duration | undefined;
-  /** With more busy replicas than permits, how long each keeps one. Default: 2 s. */
+  /** With more busy instances than permits, how long each keeps one. Default: 2 s. */
   turnMillis?: Duration | undefined;
   /** Options of ioredis to go with a URL, as in the second argument of `redisFactory`. */
   redisOptions?: RedisConnectionOptions;

@@ -1,4 +1,4 @@
-/** Replicas of two releases share a key during a deploy, so a release may only add to its format. */
+/** Instances of two releases share a key during a deploy, so a release may only add to its format. */
 export const budgetKey = (name: string) => `nestjs-pool:budget:v1:{${name}}`;
 
 /** What a member tells the script. */
@@ -63,13 +63,21 @@ local function pauseGrants(millis)
   fleet.pausedUntil = math.max(fleet.pausedUntil, now + millis)
 end
 
-if not fleet then
-  fleet = { epoch = now, seenAt = now, plannedAt = 0, pausedUntil = 0, count = 0, total = 0, cap = report.cap }
-end
-if report.epoch ~= 0 and report.epoch ~= fleet.epoch then
-  -- The records were lost. Holders get time to register again or, if strict, to give up.
+-- The records were lost. Holders get time to register again or, if strict, to give up.
+local function awaitHolders()
   pauseGrants(fleet.epoch - now + (report.strict and report.life or math.min(report.life, REGISTER)))
 end
+
+if not fleet then
+  fleet = { epoch = now, seenAt = now, plannedAt = 0, pausedUntil = 0, count = 0, total = 0, cap = report.cap }
+  -- A Redis that is too full for this write may have evicted the records.
+  if type(redis.pcall('HSET', key, 'fleet', cjson.encode(fleet))) == 'table' then awaitHolders() end
+end
+-- A full Redis refuses a script's first write if that needs memory, but none after it. This one
+-- deletes nothing, and lets permits be renewed. The allow-oom flag would need Redis 7.
+redis.call('HDEL', key, '')
+
+if report.epoch ~= 0 and report.epoch ~= fleet.epoch then awaitHolders() end
 if report.epoch ~= 0 and fleet.count > 1 and now - fleet.seenAt > report.life / 2 then
   -- Nobody could reach Redis, so those whose permits have lapsed may well be alive.
   pauseGrants(math.min(report.life, REGISTER))

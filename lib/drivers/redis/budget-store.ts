@@ -1,21 +1,34 @@
 import { noop } from '../../core/utils/promises.js';
 import { abortable } from '../../core/utils/abortable.js';
-import { scrubSecrets } from '../../core/utils/scrub-secrets.js';
+import { BudgetConnection, type Redirect } from './budget-connection.js';
 import type { BudgetSettings } from './budget-options.js';
-import { type Answer, BUDGET_SCRIPT, budgetKey, type Report } from './budget-script.js';
-import { connect, type Connection, destroy } from './redis-connection.js';
-import { socketOf } from './redis-internals.js';
+import { isNodeFault } from './budget-replies.js';
+import { type Answer, budgetKey, type Report } from './budget-script.js';
+import { type ClusterNode, ClusterNodes } from './cluster-nodes.js';
 import type { RedisConnectionOptions } from './redis-options.js';
 
-interface BudgetCommand {
-  budget(key: string, report: string): Promise<string>;
+const MAX_TIMEOUT_MILLIS = 5000;
+/** How many nodes one report starts from. The next goes on with the others. */
+const MAX_TRIES = 3;
+const MAX_REDIRECTS = 4;
+/** Nodes come and go while a connection lasts. */
+const LIST_NODES_MILLIS = 60_000;
+
+/** A report on its way. */
+interface Delivery {
+  report: Report;
+  signal: AbortSignal;
+  options(this: void): Promise<RedisConnectionOptions>;
 }
 
-const MAX_TIMEOUT_MILLIS = 5000;
-
-/** One member's connection to Redis. It is opened when needed, and dropped after any failure. */
+/**
+ * Takes one member's reports to the server that has the budget's key. Its connection is opened when
+ * needed, and dropped after any failure.
+ */
 export class BudgetStore {
-  private connection?: Connection;
+  private readonly nodes = new ClusterNodes();
+  private connection?: BudgetConnection;
+  private listNodesAt = 0;
   private sending?: AbortController;
   private isClosed = false;
 
@@ -33,12 +46,11 @@ export class BudgetStore {
       () => controller.abort(new Error(`Redis did not answer in ${limit} ms.`)),
       limit,
     );
+    const { signal } = controller;
+    let given: Promise<RedisConnectionOptions> | undefined;
+    const options = () => (given ??= abortable(signal, this.connectionOptions(), noop));
     try {
-      return await this.run(report, controller.signal).catch((error: unknown) => {
-        const node = movedTo(error);
-        if (!node) throw error;
-        return this.run(report, controller.signal, node);
-      });
+      return await this.deliver({ report, signal, options });
     } finally {
       clearTimeout(timer);
     }
@@ -51,41 +63,72 @@ export class BudgetStore {
   }
 
   private disconnect(): void {
-    if (this.connection) destroy(this.connection.redis);
+    this.connection?.close();
     this.connection = undefined;
+    this.listNodesAt = 0;
   }
 
-  private async run(report: Report, signal: AbortSignal, node?: object): Promise<Answer> {
-    if (this.connection?.redis.status !== 'ready') {
-      this.disconnect();
-      this.connection = await this.open(signal, node);
+  /** Sending a report again is safe, as the script refuses one that it has seen. */
+  private async deliver(delivery: Delivery): Promise<Answer> {
+    const { nodes } = this;
+    for (let tries = 1; ; tries++) {
+      if (!this.connection?.isReady) {
+        this.disconnect();
+        nodes.setTarget(await delivery.options());
+      }
+      const node = nodes.first;
+      try {
+        if (!this.connection) await this.enter(node, delivery);
+        const answer = await this.follow(delivery);
+        this.remember(this.connection!);
+        return answer;
+      } catch (error) {
+        this.disconnect();
+        nodes.putLast(node);
+        const isLast = delivery.signal.aborted || tries >= Math.min(nodes.count, MAX_TRIES);
+        if (isLast || !isNodeFault(error)) throw error;
+      }
     }
-    const { redis, secrets } = this.connection;
-    try {
-      const key = budgetKey(this.settings.name);
-      const reply = (redis as unknown as BudgetCommand).budget(key, JSON.stringify(report));
-      return JSON.parse(await abortable(signal, reply, noop)) as Answer;
-    } catch (error) {
-      this.disconnect();
-      throw scrubSecrets(error, secrets);
+  }
+
+  private async enter(node: ClusterNode, { signal, options }: Delivery): Promise<void> {
+    const connection = await BudgetConnection.open(node, await options(), signal);
+    this.connection = connection;
+    const list = () => abortable(signal, connection.listNodes(), noop);
+    if (node !== 'target' && (await this.nodes.isStranger(list))) {
+      throw new Error(`${node.host}:${node.port} is no longer a node of the Redis Cluster.`);
     }
   }
 
-  private async open(signal: AbortSignal, node?: object): Promise<Connection> {
-    const options = await abortable(signal, this.connectionOptions(), noop);
-    const connection = await connect(
-      // The detector's own sockets would keep the process alive, and a failover fails a report anyway.
-      { ...options, ...node, failoverDetector: false },
-      { signal, onDeath: noop },
-    );
-    connection.redis.defineCommand('budget', { numberOfKeys: 1, lua: BUDGET_SCRIPT });
-    socketOf(connection.redis)!.unref();
-    return connection;
-  }
-}
+  private async follow({ report, signal, options }: Delivery): Promise<Answer> {
+    const key = budgetKey(this.settings.name);
+    const send = (connection: BudgetConnection, isAsked: boolean) =>
+      abortable(signal, connection.send(key, report, isAsked), noop);
 
-/** In Redis Cluster, a node that does not have the key says which one does. */
-function movedTo(error: unknown): { host?: string; port: number } | undefined {
-  const [, host, port] = /^MOVED \d+ (.*):(\d+)$/.exec((error as Error)?.message) ?? [];
-  return port ? { ...(host && { host }), port: Number(port) } : undefined;
+    let reply: Answer | Redirect = await send(this.connection!, false);
+    for (let redirects = 0; 'to' in reply; redirects++) {
+      if (redirects === MAX_REDIRECTS) {
+        throw new Error("The nodes of the Redis Cluster disagree on which has the budget's key.");
+      }
+      const next = await BudgetConnection.open(reply.to, await options(), signal);
+      if (reply.isAsk) {
+        // The next report starts from the slot's owner again, as the migration may be undone.
+        reply = await send(next, true).finally(() => next.close());
+      } else {
+        this.disconnect();
+        this.connection = next;
+        reply = await send(next, false);
+      }
+    }
+    return reply;
+  }
+
+  /** Only a node that has served a report is believed: one that was reset knows no others. */
+  private remember(connection: BudgetConnection): void {
+    if (!connection.isInCluster) return this.nodes.forget();
+    if (performance.now() < this.listNodesAt) return;
+    this.listNodesAt = performance.now() + LIST_NODES_MILLIS;
+    this.nodes.putFirst(connection.node);
+    void connection.listNodes().then((listed) => listed.length > 0 && this.nodes.learn(listed));
+  }
 }

@@ -6,7 +6,7 @@ import { redisDriver } from './redis-driver.js';
 import { optionsSource, type RedisTarget } from './redis-target.js';
 
 /**
- * One cap on the objects of several pools, such as the replicas of an app, kept in Redis.
+ * One cap on the objects of several pools, such as the instances of an app, kept in Redis.
  * The pools may have any factory. A function as the target is called for each new connection.
  */
 export function redisBudget(

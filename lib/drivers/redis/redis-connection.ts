@@ -3,7 +3,7 @@ import { noop } from '../../core/utils/promises.js';
 import { abortable } from '../../core/utils/abortable.js';
 import { scrubSecrets } from '../../core/utils/scrub-secrets.js';
 import { redisDriver } from './redis-driver.js';
-import { onRole, socketOf } from './redis-internals.js';
+import { onInfo, type ServerInfo, socketOf } from './redis-internals.js';
 import type { RedisConnectionOptions } from './redis-options.js';
 
 /** These override the user's options. */
@@ -30,6 +30,8 @@ export interface Connection {
   redis: Redis;
   /** `master` or `slave`, if the server said so as the connection opened. */
   role: string | undefined;
+  /** Whether it said that it is a node of Redis Cluster. */
+  isCluster: boolean;
   /** What must be masked in this connection's errors. */
   secrets: unknown[];
 }
@@ -53,8 +55,8 @@ export async function connect(
     },
   } as object);
 
-  let role: string | undefined;
-  onRole(redis, (reported) => (role = reported));
+  let info: ServerInfo = {};
+  onInfo(redis, (reported) => (info = reported));
 
   // `connect()` says only "Connection is closed", and even succeeds after a refused SELECT.
   // The real cause comes as an event. So do failures to reach a sentinel, which a later try may mend.
@@ -74,7 +76,7 @@ export async function connect(
   isOpen = true;
   const report = () => onDeath(cause ?? new Error('The Redis connection was closed.'));
   redis.on('error', report).on('end', report);
-  return { redis, role, secrets };
+  return { redis, role: info.role, isCluster: info.cluster_enabled === '1', secrets };
 }
 
 async function passwordOf({ password }: RedisConnectionOptions): Promise<string | undefined> {

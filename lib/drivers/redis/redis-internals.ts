@@ -1,8 +1,13 @@
 // Every use of what ioredis does not document is in this file.
 import type { Command, Redis } from 'ioredis';
 
+export interface ServerInfo {
+  role?: string;
+  cluster_enabled?: string;
+}
+
 interface Connector {
-  check(info: { role?: string }): boolean;
+  check(info: ServerInfo): boolean;
 }
 
 /** Methods, `call()`, pipelines and transactions all end up in `sendCommand()`. */
@@ -14,12 +19,12 @@ export function onCommand(redis: Redis, listener: (command: Command) => void): v
   };
 }
 
-/** Passes on the role from the INFO that ioredis sends as it connects, which saves a round trip. */
-export function onRole(redis: Redis, listener: (role: string | undefined) => void): void {
+/** Passes on the INFO that ioredis sends as it connects, which saves a round trip. */
+export function onInfo(redis: Redis, listener: (info: ServerInfo) => void): void {
   const { connector } = redis as unknown as { connector: Connector };
   const check = connector.check.bind(connector);
   connector.check = (info) => {
-    listener(info.role);
+    listener(info);
     return check(info);
   };
 }

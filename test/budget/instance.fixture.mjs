@@ -1,4 +1,4 @@
-// One replica of an app, in a process of its own. Its argument is JSON: see Fleet.start().
+// One instance of an app, in a process of its own. Its argument is JSON: see Fleet.start().
 import { once } from 'node:events';
 import { createRequire } from 'node:module';
 import net from 'node:net';
