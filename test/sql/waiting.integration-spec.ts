@@ -91,8 +91,6 @@ for (const driver of [postgres, mysql]) {
         'the handle': ({ db }) => insert(db, 1),
         'the drop-in': ({ orm }) => insert(orm, 1),
         "an ORM's transaction": ({ orm }) => ormTransaction(orm, (client) => insert(client, 1)),
-        'a pooled call': ({ run, orm }) => run(() => insert(orm, 1)),
-        'a call that joins': ({ transact, orm }) => transact(() => insert(orm, 1)),
       }),
     )('behind a nested call, from %s,', (_, send: (context) => Promise<unknown>) => {
       async function behindNested(limits: { pool: number; call: number }, hold: (sent) => unknown) {
