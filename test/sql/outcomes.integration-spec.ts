@@ -68,6 +68,58 @@ for (const driver of [postgres, mysql]) {
       });
     });
 
+    it("stores nothing of an ORM's transaction that fails after a handle's COMMIT", async () => {
+      const { run, orm } = await start();
+      const joined = gate();
+      let forgotten;
+      await run(async (db) => {
+        await db.query('BEGIN');
+        forgotten = ormTransaction(orm, async (client) => {
+          joined.open();
+          await sleep(50);
+          await insert(client, 1);
+          throw failure;
+        }).catch(ignore);
+        await joined.opened;
+        await db.query('COMMIT').catch(ignore);
+      });
+      await forgotten;
+      expect(await ids()).toEqual([]);
+    });
+
+    it("stores nothing of one that has only its client at a handle's COMMIT", async () => {
+      const { run, orm } = await start();
+      await run(async (db) => {
+        await db.query('BEGIN');
+        const client = await orm.connect();
+        const work = () => sleep(50).then(() => insert(client, 1).then(fail));
+        await Promise.allSettled([
+          db.query('COMMIT'),
+          ormTransaction({ connect: () => client }, work),
+        ]);
+      });
+      expect(await ids()).toEqual([]);
+    });
+
+    describe('transaction() on an object from use(), inside another call,', () => {
+      const writers = {
+        'the drop-in': ({ orm }) => insert(orm, 1),
+        'a pooled call': ({ run }) => run((db) => insert(db, 1)),
+        'a call that joins': ({ transact }) => transact((db) => insert(db, 1)),
+      };
+
+      describe.each(['run', 'transact'])('such as %s()', (outer) => {
+        it.each(Object.keys(writers))('takes in %s', async (writer) => {
+          const context = await start({ config: { maxTotal: 2 } });
+          const work = () => writers[writer](context).then(fail);
+          await context[outer](() =>
+            expect(context.pool.use((db) => driver.transaction(db, work))).rejects.toBe(failure),
+          );
+          expect(await ids()).toEqual([]);
+        });
+      });
+    });
+
     describe('afterCommit in transaction() on a borrowed object', () => {
       const use = (pool, work) => pool.use(work);
       const borrow = async (pool, work) => {
@@ -183,6 +235,23 @@ describeWithServer('DATABASE_URL', 'a rollback on asPgPool() that takes in other
       transact(() => transact(work, { propagation: 'nested' })),
     'transaction()': ({ run }, work) => run((db) => postgres.transaction(db, work)),
   };
+
+  it('loses no write of a call that has returned before it', async () => {
+    const { run, pool } = await start();
+    await pool.reconfigure({ maxWaitMillis: 1000 });
+    const [begun, returned] = [gate(), gate()];
+    let forgotten;
+    const call = run(async (db) => {
+      const work = () => (begun.open(), returned.opened.then(() => sleep(50)).then(fail));
+      forgotten = ormTransaction(asPgPool(db), work).catch(ignore);
+      await begun.opened;
+      await nextTurn();
+      await insert(db, 1).finally(returned.open);
+    });
+    const outcome = await outcomeOf(call);
+    await forgotten;
+    expect(await ids()).toEqual(outcome === 'resolved' ? [1] : []);
+  });
 
   it.each(Object.keys(calls))('leaves %s either committed or rejected', async (call) => {
     const context = await start();

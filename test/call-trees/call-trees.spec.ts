@@ -1,0 +1,43 @@
+import { describe, expect, it } from '@jest/globals';
+import { postgres } from '../integration/postgres-mysql.fixture.js';
+import { onFakeClock } from '../support/fake-clock.js';
+import { ScriptedPostgres } from '../support/scripted-postgres/scripted-postgres.js';
+import { checkTrees, SEED } from './check-trees.js';
+import { postgresDialect } from './dialects.js';
+
+const TREES = Number(process.env.POOL_TREES ?? 500);
+
+describe('random call trees on a scripted PostgreSQL', () => {
+  it.each([
+    [1, 'connection'],
+    [2, 'transaction'],
+    [3, 'connection'],
+    [4, 'transaction'],
+  ] as const)(
+    'store what their calls were told, and end, on a pool of %i with tenants for each %s',
+    async (maxTotal, sessionScope) => {
+      const server = new ScriptedPostgres();
+      server.rows.set(0, null);
+      const setup = {
+        driver: postgres,
+        dialect: postgresDialect('items'),
+        source: server.config,
+        maxTotal,
+        sessionScope,
+        log: server.log,
+        beforeTree(seed: number) {
+          server.seed = seed;
+          server.log.length = 0;
+        },
+        async takeRows() {
+          expect(server.unknown).toEqual([]);
+          const rows = [...server.rows].filter(([id]) => id > 0);
+          for (const [id] of rows) server.rows.delete(id);
+          return rows.map(([id, n]) => ({ id, n: n === null ? null : Number(n) }));
+        },
+      };
+      await onFakeClock(() => checkTrees(setup, { seed: SEED * 10 + maxTotal, numRuns: TREES }));
+    },
+    TREES * 300,
+  );
+});
