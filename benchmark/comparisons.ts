@@ -111,6 +111,18 @@ export const comparisons: Comparison[] = [
       (name) => [name, delay],
     ),
   })),
+  ...[
+    { job: 'text', title: 'Bytes of text in one statement', size: 1_000_000 },
+    { job: 'nesting', title: 'Nested calls inside each other', size: 1000 },
+    { job: 'queue', title: 'Statements queued on one connection', size: 10_000 },
+  ].map(({ job, title, size }) => ({
+    suite: 'growth',
+    title,
+    trial: 'growth',
+    contenders: Object.fromEntries(
+      [size, size * 10].map((each) => [each.toLocaleString('en'), [job, each]]),
+    ),
+  })),
   ...[0, 5000].map((rounds) => ({
     suite: 'worker',
     title: rounds === 0 ? 'An empty task' : 'A hash of 5,000 rounds',
