@@ -19,8 +19,8 @@ for (const driver of [postgres, mysql]) {
     it.each([
       { way: 'its hook', schedule: (next) => next() },
       { way: 'its hook, as requiresNew', schedule: (next) => next(), propagation: 'requiresNew' },
-      { way: "its hook's timer", schedule: (next) => void setTimeout(next) },
-      { way: "its hook's immediate", schedule: (next) => void setImmediate(next) },
+      { way: "its hook's timer", schedule: (next) => void setTimeout(() => next()) },
+      { way: "its hook's immediate", schedule: (next) => void setImmediate(() => next()) },
     ])(
       'is freed when each starts the next from $way',
       async ({ schedule, propagation }) => {

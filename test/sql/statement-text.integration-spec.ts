@@ -60,7 +60,7 @@ for (const driver of [postgres, mysql]) {
       }
     }
 
-    describe.each(Object.entries(LONG_TEXTS[driver.name]))('with 10 MB of %s', (_, make) => {
+    describe.each(Object.entries(LONG_TEXTS[driver.name]!))('with 10 MB of %s', (_, make) => {
       const expectToRun = async (factory) => {
         const { orm, transact } = await start({ factory });
         const text = make();
