@@ -4,7 +4,7 @@ import type { PoolError } from '../core/errors/pool.error.js';
 import { detached } from '../core/utils/detached.js';
 import { Link, LinkedList } from '../core/utils/linked-list.js';
 
-type Listener = (cancellation: Cancellation) => void;
+type Listener = () => void;
 
 /**
  * Whether the work of a cancellable call is still wanted. The code that the call runs inherits it.
@@ -61,7 +61,7 @@ export class Cancellation {
         else listeners.push(link.value);
       }
     }
-    detached(() => listeners.forEach((listener) => listener(this)));
+    detached(() => listeners.forEach((listener) => listener()));
   }
 
   /** The call is over. If it was cancelled, the work that it left behind stays so. */

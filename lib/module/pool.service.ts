@@ -1,27 +1,25 @@
-import { AsyncResource } from 'node:async_hooks';
 import { Inject, Injectable } from '@nestjs/common';
-import { transactionIn } from '../sql/joining.js';
+import { holderIn, innermostLease } from '../context/async-context.js';
 import { signalOf } from '../context/cancellation-signal.js';
-import { holderIn, innermostHolding } from '../context/scope.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
   type BaseGenericObjectPool,
   type GenericObjectPool,
   PoolConfigError,
 } from '../core/index.js';
-import { describeError, describePool, describeValue } from '../core/utils/text.js';
+import { describeValue } from '../core/utils/text.js';
 import { BLOCK_TRIGGERS, readTriggers, withTimeLimits } from '../nest/call/cancel-triggers.js';
 import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/pool-use.js';
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
-import { PoolLogger } from '../nest/pool-logger.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
-import { currentScope, locatorIn, noScopeError } from '../nest/scope.js';
+import { currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
 import type {
   CancellableOptions,
   TransactionOptions,
   UsePooledOptions,
 } from '../nest/use-pooled-options.interface.js';
+import { DataSource } from '../sql/data-source.js';
 import type { PoolRegistry } from './pool.registry.js';
 
 export interface RunOptions extends UsePooledOptions {
@@ -45,7 +43,6 @@ export interface RunCancellableOptions extends CancellableOptions {
 @Injectable()
 export class PoolService {
   private readonly registry: PoolRegistry;
-  private readonly logger = new PoolLogger();
 
   constructor(@Inject(APP_POOLS) pools: unknown) {
     this.registry = (pools as AppPools<PoolRegistry>).locator;
@@ -106,23 +103,16 @@ export class PoolService {
 
   /**
    * Calls `fn` after the running transaction's outermost commit, outside it, and never if it rolls
-   * back. With no transaction, calls it at once. Nothing waits for `fn`, and its errors are logged.
+   * back. With no transaction, calls it at once. Only shutdown waits for `fn`. Its errors are logged.
    */
   afterCommit(name: PoolName, fn: () => unknown): void {
     if (typeof fn !== 'function')
       throw new PoolConfigError(name, [`afterCommit() needs a function, not ${describeValue(fn)}`]);
-    const scope = currentScope();
-    const pool = locatorIn(scope, this.registry).get(name);
-    const transaction = transactionIn(scope, pool, innermostHolding(scope, pool)?.key);
-    const hook = () => {
-      new Promise((resolve) => resolve(fn())).catch((error: unknown) =>
-        this.logger.error(
-          { pool: name, code: 'AFTER_COMMIT_FAILED', holder: holderIn(scope) },
-          () => `${describePool(name)}: an afterCommit() function failed: ${describeError(error)}`,
-        ),
-      );
-    };
-    if (transaction) transaction.afterCommit(AsyncResource.bind(hook));
+    const context = currentContext();
+    const pool = locatorIn(context, this.registry).get(name);
+    const hook = () => this.registry.afterCommitHooks.run(name, holderIn(context), fn);
+    const source = DataSource.find(pool);
+    if (source) source.transactions.afterCommit(context, pool, hook);
     else hook();
   }
 
@@ -148,15 +138,15 @@ export class PoolService {
    * more. A cancellable call need hold no lease.
    */
   signal(name: PoolName = DEFAULT_POOL_NAME): AbortSignal {
-    const scope = currentScope();
-    const cancellation = scope.cancellation?.current;
+    const context = currentContext();
+    const cancellation = context.cancellation?.current;
     if (cancellation && name === DEFAULT_POOL_NAME && !this.registry.has(name))
       return signalOf(cancellation, undefined, undefined);
-    const pool = locatorIn(scope, this.registry).get(name);
-    const holding = innermostHolding(scope, pool);
-    if (cancellation) return signalOf(cancellation, pool, holding?.signal);
-    if (!holding) throw noScopeError(name, 'PoolService.signal() was called');
-    return holding.signal;
+    const pool = locatorIn(context, this.registry).get(name);
+    const shared = innermostLease(context, pool);
+    if (cancellation) return signalOf(cancellation, pool, shared?.signal);
+    if (!shared) throw noScopeError(name, 'PoolService.signal() was called');
+    return shared.signal;
   }
 
   private call(
@@ -174,9 +164,9 @@ export class PoolService {
   }
 
   private start(plan: CallPlan, invoke: (call: PooledCall) => unknown): Promise<unknown> {
-    const scope = currentScope();
-    const locator = locatorIn(scope, this.registry);
-    const work = { plan, locator, scope, isHandler: false, args: [], invoke };
+    const context = currentContext();
+    const locator = locatorIn(context, this.registry);
+    const work = { plan, locator, context, isHandler: false, args: [], invoke };
     return Promise.resolve(PooledCall.start(work).outcome);
   }
 

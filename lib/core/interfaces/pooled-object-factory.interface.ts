@@ -82,7 +82,9 @@ export interface PooledObjectHooks<T extends object> {
   /** @internal What transactions and drop-ins need of a SQL driver. */
   dialect?: unknown;
   /** @internal What a connection that was lent at `lentAt` is doing. */
-  activityOf?(object: T, lentAt: number, now: number): SqlActivity;
+  activityOf?(object: T, lentAt: number, now: number): SqlActivity | undefined;
+  /** @internal Called once by each pool that is made with this factory. */
+  initPool?(pool: unknown): void;
 }
 
 /** Makes and looks after the objects of a `GenericObjectPool`. */

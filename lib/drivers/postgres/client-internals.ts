@@ -1,8 +1,6 @@
 import { EventEmitter } from 'node:events';
-import type { Socket } from 'node:net';
 import { Stream, type Duplex, type Readable } from 'node:stream';
 import type { Client, ClientConfig, Connection, CustomTypesConfig } from 'pg';
-import type { ServerAddress } from '../../sql/factory/server-address.js';
 
 /** A query, a cursor or a COPY stream. */
 interface Submitted {
@@ -32,11 +30,6 @@ interface ClientInternals {
   queryQueue?: Submitted[];
 }
 
-/** Idle, in a transaction, or in one that has failed. */
-export type TransactionStatus = 'I' | 'T' | 'E';
-
-const statuses = new WeakMap<Connection, { current?: TransactionStatus }>();
-
 export function internals(client: Client): ClientInternals {
   return client as unknown as ClientInternals;
 }
@@ -45,35 +38,6 @@ export function internals(client: Client): ClientInternals {
 export function activeQuery(client: Client): Submitted | undefined {
   const fields = internals(client);
   return (fields._queryQueue ? fields._activeQuery : fields.activeQuery) ?? undefined;
-}
-
-/**
- * The server's last word on the transaction, or `undefined` while a statement is in flight. It is
- * read off the wire from the first call on, because pg keeps it only since 8.21.
- */
-export function transactionStatus(client: Client): TransactionStatus | undefined {
-  const { connection, readyForQuery } = internals(client);
-  const status = statuses.get(connection) ?? watchStatus(connection);
-  return readyForQuery ? status.current : undefined;
-}
-
-function watchStatus(connection: Connection) {
-  const status: { current?: TransactionStatus } = {};
-  connection.prependListener('readyForQuery', (message: { status: TransactionStatus }) => {
-    status.current = message.status;
-  });
-  statuses.set(connection, status);
-  return status;
-}
-
-/** Whether a transaction is open once the statements sent so far have run. */
-export async function inTransaction(client: Client): Promise<boolean> {
-  // pg rejects a failed query before it has the new status. An empty one is allowed in any state.
-  if (transactionStatus(client)) return transactionStatus(client) !== 'I';
-  const status = statuses.get(internals(client).connection)!;
-  return new Promise((resolve, reject) => {
-    client.query('', (error) => (error ? reject(error) : resolve(status.current !== 'I')));
-  });
 }
 
 export function isEnding(client: Client): boolean {
@@ -117,29 +81,6 @@ export function stopReading(client: Client, cause: Error): void {
     const isCopy = typeof query?.text === 'string' && query instanceof Stream;
     if (isCopy) (query as Stream as Readable).destroy(cause);
   }
-}
-
-/**
- * Turns a new client into a request to cancel the query of `target`. The request takes the place
- * of the startup message, so it needs no login and no free session.
- */
-export function makeCancelRequest(
-  messenger: Client,
-  target: Client,
-  address: ServerAddress | undefined,
-  onSent: () => void,
-): void {
-  const { processID, secretKey } = internals(target);
-  const { connection } = internals(messenger);
-  connection.startup = () => {
-    connection.cancel(processID, secretKey);
-    onSent();
-  };
-  if (!address) return;
-  // Below pg, so that TLS still checks the certificate against the host's name.
-  const socket = connection.stream as Socket;
-  const connect = socket.connect.bind(socket);
-  socket.connect = () => connect(address);
 }
 
 /** pg's protocol layer. Every statement passes through it, cursors and streams included. */

@@ -4,7 +4,7 @@ import { abortSignal, millis, type ValueType } from '../../core/config/value-typ
 import type { CancelCause } from '../../core/index.js';
 import { AbortWatch } from '../../core/utils/abort-watch.js';
 import { startTimer } from '../../core/utils/detached.js';
-import type { RequestScope } from '../request/request-scope.js';
+import type { RequestContext } from '../request/request-context.js';
 
 /** What cancels a call, with the options parsed. */
 export interface CancelTriggers {
@@ -17,7 +17,7 @@ export interface CancelTriggers {
 
 interface TriggeredCall {
   readonly holder: string;
-  readonly request: RequestScope | undefined;
+  readonly request: RequestContext | undefined;
 }
 
 export const timeLimit = millis(1, 'no limit');

@@ -7,7 +7,7 @@ import {
 import { PoolLogger } from '../pool-logger.js';
 import { findRefusal } from './find-refusal.js';
 import { HttpResponse, rawOf } from './http-response.js';
-import { RequestOverException } from './request-scope.js';
+import { RequestOverException } from './request-context.js';
 
 const RETRY_AFTER_SECONDS = '1';
 

@@ -90,7 +90,7 @@ function relay(
       },
       error(error: unknown) {
         isAnswered = true;
-        call.judge(error);
+        call.onError(error);
         subscriber.error(error);
       },
       complete() {

@@ -16,7 +16,7 @@ export interface HeldCall {
   /** Says that the result's subscriber left before anything was emitted. */
   unsubscribed(): void;
   /** Tells `invalidateOn`, and any transaction that the call has joined, of its work's error. */
-  judge(error: unknown): void;
+  onError(error: unknown): void;
   /** Resolves when the leases that this call was the last to hold are back in their pools. */
   end(): Promise<unknown>;
   ended(): Promise<void>;

@@ -14,10 +14,12 @@ export interface CancelAttempt {
 /**
  * Has the server stop the statement whose end `ended` reports. Resolves when it has ended, in whatever
  * way, and no request is on its way. After a rejection one may be, so the connection must be destroyed.
+ * `settle` is a last step, within the same limit.
  */
 export async function stopStatement(
   cancel: (attempt: CancelAttempt) => Promise<void>,
   ended: Promise<void>,
+  settle?: () => Promise<unknown> | undefined,
 ): Promise<void> {
   const deadline = new AbortController();
   const { signal } = deadline;
@@ -35,6 +37,7 @@ export async function stopStatement(
       const paused = new Promise<void>((again) => (pause = startTimer(again, CANCEL_AGAIN_MILLIS)));
       await abortable(signal, Promise.race([over, paused]), noop);
     }
+    await abortable(signal, Promise.resolve(settle?.()), noop);
   } finally {
     clearTimeout(limit);
     clearTimeout(pause);

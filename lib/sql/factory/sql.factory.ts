@@ -1,3 +1,4 @@
+import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import type {
   CreateContext,
   KeyedCreateContext,
@@ -6,12 +7,15 @@ import type {
   PooledObjectHooks,
 } from '../../core/interfaces/pooled-object-factory.interface.js';
 import { abortable } from '../../core/utils/abortable.js';
+import { DataSource } from '../data-source.js';
+import { SqlConnection } from '../sql-connection.js';
 import { toDriverConfig, type ConfigFormat } from './driver-config.js';
 import { FailoverWatch, type Renewals } from './failover-watch.js';
 import type { ConfigByKey } from './sql-factory-options.interface.js';
 
 interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
   format: ConfigFormat;
+  passivate(this: void, object: T): unknown;
   connect(this: void, config: Config, context: CreateContext, failover: FailoverWatch): Promise<T>;
 }
 
@@ -37,6 +41,20 @@ const POOL_SETTINGS = {
   maxLifetimeSeconds: 'maxLifetimeMillis',
 };
 
+/** From the start, so that even an object from `pool.use()` leads back to its pool. */
+const initPool = (pool: AnyPool) => void DataSource.of(pool);
+
+const activityOf = (object: object, lentAt: number, now: number) =>
+  SqlConnection.find(object)?.activity(lentAt, now);
+
+/** A cancel that is still on its way would hit the next holder's statement. */
+function afterCancel<T extends object>(reset: (object: T) => unknown) {
+  return (object: T) => {
+    const cancel = SqlConnection.find(object)?.pendingCancel;
+    return cancel ? cancel.then(() => reset(object)) : reset(object);
+  };
+}
+
 /** A plain factory for fixed settings, or a keyed one for a function from key to settings. */
 export function sqlFactory<Config extends object, T extends object>(
   source: Config | string | ConfigByKey<Config>,
@@ -44,7 +62,8 @@ export function sqlFactory<Config extends object, T extends object>(
 ): PooledObjectFactory<T> | KeyedPooledObjectFactory<T> {
   const renewals: Renewals = new Map();
   const unreported = new Map(Object.entries(POOL_SETTINGS));
-  const factory = { ...hooks, database: true, defaults: DEFAULTS };
+  const passivate = afterCancel(hooks.passivate);
+  const factory = { ...hooks, passivate, activityOf, initPool, database: true, defaults: DEFAULTS };
 
   function read(found: unknown, key?: string): Config {
     const config = toDriverConfig(found, format, key);
