@@ -1,5 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { createMysqlPool } from 'nestjs-pool/mysql';
+import copyStreams from 'pg-copy-streams';
 import Cursor from 'pg-cursor';
 import QueryStream from 'pg-query-stream';
 import { gate, postgres } from '../integration/postgres-mysql.fixture.js';
@@ -26,6 +27,7 @@ for (const driver of DRIVERS) {
         await client.query(slow).finally(() => client.release());
       },
       'a handle': ({ run }) => run((db) => db.query(slow)),
+      'a lease from use()': ({ pool }) => pool.use((db) => db.query(slow)),
       'a prepared statement': ({ orm }) =>
         isPostgres ? orm.query({ name: 'slow', text: slow }) : orm.execute(slow),
       'a stream': ({ run, pool }) =>
@@ -53,7 +55,7 @@ for (const driver of DRIVERS) {
       const app = await suite.start();
       const rows = isPostgres
         ? 'SELECT generate_series(1, 10000000)'
-        : 'SELECT a.ID FROM information_schema.COLLATIONS a, information_schema.COLLATIONS b, information_schema.COLLATIONS c';
+        : 'SELECT SPACE(10000) FROM information_schema.COLLATIONS a, information_schema.COLLATIONS b, information_schema.COLLATIONS c';
       const [reading, busy] = [gate(), gate()];
       const read = async (stream) => {
         for await (const _ of stream) await (reading.open(), busy.opened);
@@ -70,6 +72,55 @@ for (const driver of DRIVERS) {
       expect(await call.outcome).toMatchObject(CANCELLED);
       await app.expectKept();
     });
+
+    if (isPostgres) {
+      it('fails the next read of a cursor that was idle', async () => {
+        const app = await suite.start();
+        const [reading, busy] = [gate(), gate()];
+        const call = app.cancellable(() =>
+          app.run(async (db) => {
+            const cursor = db.query(new Cursor('SELECT generate_series(1, 10)'));
+            await cursor.read(1);
+            await (reading.open(), busy.opened);
+            return cursor.read(1);
+          }),
+        );
+        await reading.opened;
+        call.cancel();
+        await until(() => expect(app.pool.holders()[0].sql.state).toBe('idle'));
+        busy.open();
+        expect(await call.outcome).toMatchObject(CANCELLED);
+        await app.expectKept();
+      });
+
+      it('does not commit what a half-read cursor has written', async () => {
+        const app = await suite.start();
+        const reading = gate();
+        const call = app.cancellable(() =>
+          app.run(async (db) => {
+            const text = `INSERT INTO ${server.table} SELECT generate_series(1, 10) RETURNING id`;
+            const cursor = db.query(new Cursor(text));
+            await cursor.read(1);
+            await new Promise((resolve) => (cursor.on('error', resolve), reading.open()));
+          }),
+        );
+        await reading.opened;
+        call.cancel();
+        await call.outcome;
+        await until(async () => expect(await server.isAlive(app.id)).toBe(false));
+        expect(await server.ids()).toEqual([]);
+      });
+
+      it('stops a COPY', async () => {
+        const app = await suite.start();
+        const copy = () => copyStreams.to(`COPY (${slow}) TO STDOUT`);
+        const call = app.cancellable(() => app.run((db) => db.query(copy()).toArray()));
+        await app.sleeping();
+        call.cancel();
+        expect(await call.outcome).toMatchObject(CANCELLED);
+        await app.expectKept();
+      });
+    }
 
     it('withdraws the statements that wait, and refuses later ones', async () => {
       const app = await suite.start();
@@ -178,8 +229,9 @@ for (const driver of DRIVERS) {
         startCancellable(pools, () => orm.query(slow)),
       );
       await until(async () => {
-        const asleep = pool.holders().map(({ sql }) => suite.isSleeping(sql.serverId));
-        expect(await Promise.all(asleep)).toEqual(Array(12).fill(true));
+        const asleep: boolean[] = [];
+        for (const { sql } of pool.holders()) asleep.push(await suite.isSleeping(sql.serverId));
+        expect(asleep).toEqual(Array(12).fill(true));
       }, 20_000);
       for (const call of calls) call.cancel();
       for (const call of calls) expect(await call.outcome).toMatchObject(CANCELLED);

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
 import { describeWithServer } from '../support/servers.js';
+import { until } from '../support/until.js';
 import { buildSample } from './build-sample.js';
 import { dropKeys, dropSchemas, newNamespace } from './namespace.js';
 import { SampleProcess } from './sample-process.js';
@@ -38,12 +39,18 @@ describeWithServer('DATABASE_URL', "the sample's orders", (url) => {
     expect(await balances(1, 2)).toEqual([10_300, 9700]);
   });
 
-  it('stops the slow report at its time limit, and counts that', async () => {
-    const { status, body } = await sample.get('/reports/slow');
+  it('stops the slow report when its client leaves, and counts that', async () => {
+    const client = new AbortController();
+    const request = fetch(`${sample.url}/reports/slow`, { signal: client.signal }).catch(() => {});
+    const shown = async () => JSON.stringify((await sample.get('/pools/state')).body);
+    await until(async () => expect(await shown()).toContain('pg_sleep(?)'));
 
-    expect([status, body.code]).toEqual([503, 'CALL_CANCELLED']);
+    client.abort();
+    await request;
+
+    await until(async () => expect(await shown()).not.toContain('pg_sleep(?)'));
     expect((await sample.get('/metrics')).body).toMatch(
-      /^nestjs_pool_call_cancellations_total\{[^}]*"db"[^}]*"timeout"[^}]*\} 1$/m,
+      /^nestjs_pool_call_cancellations_total\{[^}]*"db"[^}]*"client"[^}]*\} 1$/m,
     );
   });
 

@@ -59,9 +59,10 @@ export class CancelRelay {
     client.on('error', () => {});
     client.on('close', () => {
       this.clients.delete(client);
+      server.resume();
       void sent.then(() => server.end());
     });
-    server.on('data', (chunk) => client.write(chunk)).on('error', () => {});
+    server.on('error', () => {}).pipe(client, { end: false });
     server.on('close', () => {
       this.servers.delete(server);
       client.end();

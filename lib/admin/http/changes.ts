@@ -4,6 +4,7 @@ import type { EngineConfig } from '../../core/config/resolved-config.interface.j
 import { type GenericObjectPool, PoolConfigError } from '../../core/index.js';
 import { describeValue, quote } from '../../core/utils/text.js';
 import type { AnyPool } from '../../nest/pool-locator.js';
+import { DataSource } from '../../sql/data-source.js';
 import { duration, nameHolder } from '../wording.js';
 
 const RESIZABLE = ['maxTotal', 'maxTotalPerKey', 'minIdle'];
@@ -67,6 +68,22 @@ function revoke(pool: AnyPool, query: URLSearchParams): Change {
   };
 }
 
+function cancel(pool: AnyPool, query: URLSearchParams): Change {
+  const lease = pool.internals.leases().find(({ id }) => String(id) === query.get('lease'));
+  const { holder, sql } = lease?.describe(performance.now()) ?? {};
+  // While the operator was deciding, the holder may have gone on to another statement.
+  const isSame = !query.has('statement') || query.get('statement') === sql?.statement;
+  if (sql?.state !== 'running' || !isSame)
+    throw new GoneException('That statement has already ended.');
+  if (!DataSource.find(pool)?.cancelStatement(lease!)) {
+    throw new BadRequestException(
+      "That statement cannot be cancelled: it ends a transaction, is one of several or the pool's own, or runs on a lease from borrow() or use(). Revoke would stop it.",
+    );
+  }
+  const running = `${quote(sql.statement ?? '')}, running for ${duration(sql.forMillis)}`;
+  return { text: `had a statement cancelled (${nameHolder(holder)}, ${running})`, holder };
+}
+
 export function applyChange(pool: AnyPool, query: URLSearchParams): Change {
   if (pool.internals.isClosed) throw new GoneException('The pool is closed.');
   const action = query.get('action');
@@ -83,9 +100,11 @@ export function applyChange(pool: AnyPool, query: URLSearchParams): Change {
       return clear(pool, query);
     case 'revoke':
       return revoke(pool, query);
+    case 'cancel':
+      return cancel(pool, query);
     default:
       throw new BadRequestException(
-        `The action is ${describeValue(action)}, but must be resize, pause, resume, clear or revoke.`,
+        `The action is ${describeValue(action)}, but must be resize, pause, resume, clear, revoke or cancel.`,
       );
   }
 }

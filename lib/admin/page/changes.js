@@ -57,6 +57,19 @@ const QUESTIONS = {
     fields: h('input', { type: 'hidden', name: 'lease', value: lease.id }),
     isRisky: true,
   }),
+  // "Cancel" is the dialog's way out.
+  cancel: (_pool, lease) => ({
+    verb: 'Stop',
+    subject: 'a statement on ',
+    effect: `${holderName(lease)} gets CALL_CANCELLED for this statement, and keeps its connection.`,
+    fields: [
+      h('p', null, h('code', null, lease.sql.statement)),
+      h('input', { type: 'hidden', name: 'lease', value: lease.id }),
+      lease.sql.statement &&
+        h('input', { type: 'hidden', name: 'statement', value: lease.sql.statement }),
+    ],
+    isRisky: true,
+  }),
 };
 
 async function send(query) {

@@ -1,4 +1,5 @@
 import { h } from './dom.js';
+import { sqlActivity } from './sql-activity.js';
 import { duration, holderName, number } from './text.js';
 import { freshLeaks, leakReport } from './trouble.js';
 
@@ -58,12 +59,18 @@ export function holders(pool, change) {
       onclick: () => change('revoke', lease),
     };
     const button = change && h('button', revoke, 'Revoke');
+    const cancel = {
+      class: 'small',
+      'aria-label': `Cancel statement of ${holderName(lease)}`,
+      onclick: () => change('cancel', lease),
+    };
+    const canCancel = change && lease.sql?.state === 'running';
     return row(
       lease.id,
       holderName(lease),
       note.filter(Boolean).join(', '),
       duration(lease.heldMillis),
-      button,
+      [button, sqlActivity(lease.sql, canCancel && h('button', cancel, 'Cancel statement'))],
     );
   });
   const more = pool.stats.numActive - rows.length;

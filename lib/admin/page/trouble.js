@@ -1,4 +1,5 @@
 import { h } from './dom.js';
+import { sqlActivity } from './sql-activity.js';
 import { duration, holderName } from './text.js';
 
 /** After this a leak report is found only with its pool. */
@@ -28,6 +29,7 @@ export function leakReport(leak, poolName) {
         `${duration(Math.max(1, Math.round(leak.ageMillis / 1000)) * 1000)} ago`,
       ),
     ),
+    sqlActivity(leak.sql),
     stack('Borrowed', borrowStack),
     stack('Last used', lastUseStack),
     !borrowStack &&

@@ -64,13 +64,14 @@ function withSafeName<Named extends { name: string }>(named: Named): Named {
   return { ...named, name: safeText(named.name) };
 }
 
-function describeLease({ id, holder, key, group, heldMillis }: LeaseHolder) {
+function describeLease({ id, holder, key, group, heldMillis, sql }: LeaseHolder) {
   return {
     id,
     holder: optionalText(holder),
     key: optionalText(key),
     group: optionalText(group),
     heldMillis,
+    sql,
   };
 }
 

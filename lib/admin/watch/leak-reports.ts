@@ -14,6 +14,7 @@ export interface LeakReport {
   holder: string | undefined;
   key: string | undefined;
   heldMillis: number;
+  sql: LeaseHolder['sql'];
   borrowStack: string | undefined;
   lastUseStack: string | undefined;
 }
@@ -45,6 +46,7 @@ export class LeakReports {
       holder,
       key: optionalText(lease.key),
       heldMillis: lease.heldMillis,
+      sql: lease.sql,
       borrowStack,
       lastUseStack: lease.lastUseStack?.slice(0, MAX_STACK_LENGTH) || undefined,
     };

@@ -13,8 +13,9 @@ export interface Submittable {
   handleReadyForQuery(connection: unknown): void;
   requiresPreparation?: unknown;
   destroy?(error: unknown): void;
-  /** A cursor is `idle` between two reads. */
   state?: string;
+  /** Set while a cursor awaits rows, even if its state is `idle`. */
+  _cb?: unknown;
   read?(rows: number, callback?: (error: unknown) => void): unknown;
   close?(callback?: () => void): unknown;
   on?(event: string, listener: () => void): void;
@@ -75,7 +76,7 @@ export class PgStream extends Statement<PgTarget> {
     // A cursor that has been closed reads as if it had come to its end.
     cursor.read = (_rows, callback) =>
       callback ? setImmediate(callback, error) : Promise.reject(error);
-    if (cursor.state !== 'idle') return true;
+    if (cursor.state !== 'idle' || cursor._cb) return true;
     this.abort(target, error);
     return false;
   }

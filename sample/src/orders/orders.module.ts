@@ -22,6 +22,8 @@ import { ReportsController } from './reports.controller.js';
             options: `-c search_path=${settings.namespace}`,
           }),
           config: { maxTotal: 10, minIdle: 2 },
+          // Longer than the slow report may run.
+          abandoned: { removeAbandonedTimeout: '15s' },
         }),
       },
     ]),

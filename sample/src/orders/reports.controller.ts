@@ -9,7 +9,7 @@ export class ReportsController {
 
   /** Its query would take a minute. Leave before the time limit, and it stops at once. */
   @Get('slow')
-  @Cancellable({ timeoutMillis: '2s' })
+  @Cancellable({ timeoutMillis: '10s' })
   async slow() {
     const { rows } = await this.db.execute(sql`SELECT sum(balance) FROM accounts, pg_sleep(60)`);
     return rows;
