@@ -2,6 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { postgres } from '../integration/postgres-mysql.fixture.js';
 import { onFakeClock } from '../support/fake-clock.js';
 import { ScriptedPostgres } from '../support/scripted-postgres/scripted-postgres.js';
+import { CANCELLING } from './cancelling.js';
 import { checkTrees, SEED } from './check-trees.js';
 import { postgresDialect } from './dialects.js';
 
@@ -9,13 +10,15 @@ const TREES = Number(process.env.POOL_TREES ?? 500);
 
 describe('random call trees on a scripted PostgreSQL', () => {
   it.each([
-    [1, 'connection'],
-    [2, 'transaction'],
-    [3, 'connection'],
-    [4, 'transaction'],
+    [1, 'connection', 'no call'],
+    [2, 'transaction', 'no call'],
+    [3, 'connection', 'no call'],
+    [4, 'transaction', 'no call'],
+    [1, 'transaction', 'some calls'],
+    [3, 'connection', 'some calls'],
   ] as const)(
-    'store what their calls were told, and end, on a pool of %i with tenants for each %s',
-    async (maxTotal, sessionScope) => {
+    'store what their calls were told, and end, on a pool of %i with tenants for each %s and %s cancelled',
+    async (maxTotal, sessionScope, cancelled) => {
       const server = new ScriptedPostgres();
       server.rows.set(0, null);
       const setup = {
@@ -24,6 +27,7 @@ describe('random call trees on a scripted PostgreSQL', () => {
         source: server.config,
         maxTotal,
         sessionScope,
+        more: cancelled === 'some calls' ? CANCELLING : undefined,
         log: server.log,
         beforeTree(seed: number) {
           server.seed = seed;

@@ -49,7 +49,7 @@ describeWithServer('DATABASE_URL', "a holder's statement", (url) => {
       await page.goto(origin + PAGE);
       await holders().getByText(SHOWN).waitFor();
       expect(await holders().innerText()).toMatch(RegExp(`Running for .* server id ${serverId}`));
-      expect(await page.evaluate(FIND_FAINT_TEXT)).toEqual([]);
+      expect(await page.evaluate(FIND_FAINT_TEXT)).toMatchObject({ faint: [] });
 
       await page.getByRole('button', { name: 'Cancel statement of Reports.build' }).click();
       await page.getByRole('dialog').getByText(SHOWN).waitFor();

@@ -1,4 +1,5 @@
 import { beforeAll, it } from '@jest/globals';
+import { CANCELLING } from '../call-trees/cancelling.js';
 import { checkTrees, SEED } from '../call-trees/check-trees.js';
 import { mysqlDialect, postgresDialect } from '../call-trees/dialects.js';
 import { describeWithServer } from '../support/servers.js';
@@ -13,9 +14,15 @@ for (const driver of [postgres, mysql]) {
     if (driver === mysql)
       beforeAll(() => server.admin.query(`CREATE PROCEDURE ${schema}.rolls_back() ROLLBACK`));
 
-    it.each([1, 2, 3, 4])(
-      'store what their calls were told, and end, on a pool of %i',
-      async (maxTotal) => {
+    it.each([
+      [1, 'no call'],
+      [2, 'no call'],
+      [3, 'no call'],
+      [4, 'no call'],
+      [3, 'some calls'],
+    ] as const)(
+      'store what their calls were told, and end, on a pool of %i with %s cancelled',
+      async (maxTotal, cancelled) => {
         await server.insert(server.admin, 0);
         await checkTrees(
           {
@@ -24,6 +31,7 @@ for (const driver of [postgres, mysql]) {
             source: url,
             maxTotal,
             sessionScope: maxTotal % 2 === 0 ? 'transaction' : 'connection',
+            more: cancelled === 'some calls' ? CANCELLING : undefined,
             async takeRows() {
               const rows = await driver.rows(
                 server.admin,

@@ -72,6 +72,8 @@ export function stopReading(client: Client, cause: Error): void {
   connection.on('newListener', (name) => {
     if (name === 'readyForQuery') setImmediate(() => connection.emit(name, { status: 'E' }));
   });
+  // A cursor answers an error with a Sync, which would commit what it has written.
+  connection.sync = () => {};
   // COPY reads and writes the socket itself.
   connection.stream.removeAllListeners('readable').removeAllListeners('drain').resume();
 
