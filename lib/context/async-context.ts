@@ -16,7 +16,9 @@ export interface RunningCall extends Caller {
   readonly hasFailed: boolean;
   /** Has the call reject with `error`, even if its method resolves. */
   mustFail(error: Error): void;
-  /** Throws that error. */
+  /** Has `check` called as its method returns, in time for `mustFail()`. */
+  beforeReturn(check: () => void): void;
+  /** Throws the error of `mustFail()`. */
   assertNotFailed(): void;
 }
 

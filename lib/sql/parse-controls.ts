@@ -22,12 +22,17 @@ export interface Control extends TransactionModes {
 }
 
 const NOISE = '(?: (?:work|transaction)\\b)?';
-const BEGIN = new RegExp(`^(?:begin(?! not atomic)${NOISE}|start transaction)\\b([\\w ,]*)$`, 'i');
+/** The last few are CockroachDB's and TiDB's. */
+const MODE_WORDS =
+  'isolation|level|read|only|write|(?:un)?committed|repeatable|serializable|not|deferrable|with|' +
+  'consistent|snapshot|priority|low|normal|high|pessimistic|optimistic';
+const MODES = `((?:[ ,]+(?:${MODE_WORDS}))*)`;
+const BEGIN = new RegExp(`^(?:begin${NOISE}|start transaction)${MODES}$`, 'i');
 const END = new RegExp(
   `^(?:(commit|end)|rollback|abort)${NOISE}(?: and (no )?(chain))?(?: no release)?$`,
   'i',
 );
-const SET_MODES = /^set (?:local )?transaction ((?:isolation|read|deferrable|not)\b[\w ,]*)$/i;
+const SET_MODES = new RegExp(`^set (?:local )?transaction(?= )${MODES}$`, 'i');
 const SAVEPOINT = new RegExp(`^(?:(savepoint)|rollback${NOISE} to(?: savepoint)?) ?(.+)$`, 'i');
 const ISOLATION = /\b(?:read (?:un)?committed|repeatable read|serializable)\b/;
 

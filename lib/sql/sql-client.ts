@@ -26,6 +26,8 @@ export abstract class SqlClient implements StatementSink {
   private begun: TransactionStrategy[] | undefined = undefined;
   /** Set while its `ROLLBACK` is under way, so that the rest of a `Promise.all()` is refused. */
   private rollingBack: Transaction | undefined = undefined;
+  /** What it has sent with `SET TRANSACTION` for a transaction that is still to begin. */
+  private nextModes: Control | undefined = undefined;
 
   constructor(
     readonly queue: StatementQueue,
@@ -215,8 +217,13 @@ export abstract class SqlClient implements StatementSink {
   /** Gives nothing for a statement that is to be sent as it is. */
   private perform(control: Control, transaction: Transaction | undefined, context: SqlContext) {
     if (isEnd(control)) return this.end(control, transaction, context);
-    if (control.kind === 'begin') return this.begin(control, transaction, context);
-    if (!transaction) return undefined;
+    if (control.kind === 'begin')
+      return this.begin(this.withNextModes(control), transaction, context);
+    if (!transaction) {
+      if (control.kind === 'setModes' && this.queue.connection.setsModesAhead)
+        this.nextModes = this.withNextModes(control);
+      return undefined;
+    }
     this.assertUsable(transaction);
     if (control.kind === 'implicitCommit' && transaction.root.isManaged) {
       const problem =
@@ -229,6 +236,14 @@ export abstract class SqlClient implements StatementSink {
   }
 
   // Beginning and ending
+
+  private withNextModes(control: Control): Control {
+    const next = this.nextModes;
+    if (!next) return control;
+    this.nextModes = undefined;
+    const { isolation = next.isolation, readOnly = next.readOnly } = control;
+    return { ...control, isolation, readOnly };
+  }
 
   private begin(
     definition: ServerDefinition,
@@ -266,10 +281,9 @@ export abstract class SqlClient implements StatementSink {
     if (!control.chains) return ended;
     return ended.then(() => {
       const { isOwn, transaction: last } = strategy;
-      const again = isOwn
-        ? { ...(last.parent ? last.definition : last.modes), ifOpen: undefined }
-        : {};
-      return this.begin(again, this.transactionFor(context), context);
+      const { isolation, readOnly } = last.modes;
+      const again = last.parent ? last.definition : { isolation, readOnly };
+      return this.begin(isOwn ? again : {}, this.transactionFor(context), context);
     });
   }
 

@@ -78,6 +78,9 @@ export abstract class SqlConnection<T extends object = object> implements Execut
   /** Whether `BEGIN` can wait for the first statement. */
   abstract readonly defersBegin: boolean;
 
+  /** Whether a `SET TRANSACTION` outside a transaction applies to the next. */
+  readonly setsModesAhead: boolean = false;
+
   abstract beginStatements(modes: TransactionModes): string[];
 
   abstract endStatement(verb: 'COMMIT' | 'ROLLBACK'): string;

@@ -89,13 +89,13 @@ export class TransactionManager {
     const lease = isQueue ? undefined : leaseOf(leases, on);
     const queue = isQueue ? on : lease && StatementQueue.of(lease);
 
+    const isOnKey = (each: Transaction) => isSamePoolKey(each.poolKey, on as PoolKey);
     const isOnQueue = (each: Transaction) =>
       each.queue === queue || each.definition.replaces === queue;
-    let found = queue && transactions?.findLast(isOnQueue)?.current;
+    let found = isQueue ? undefined : transactions?.findLast(isOnKey)?.current;
+    if (queue) found ??= transactions?.findLast(isOnQueue)?.current;
     const lookup = queue && this.lookups?.get(queue);
     if (lookup) found = lookup.find(context, found);
-    if (!isQueue)
-      found ??= transactions?.findLast((each) => isSamePoolKey(each.poolKey, on))?.current;
 
     const bound = given?.current;
     return found && (!bound || found.isWithin(bound)) ? found : bound;
@@ -146,8 +146,7 @@ export class TransactionManager {
         if (!plan.isLazy || !transaction.beginLazily()) await transaction.begin();
         const result = await contextStorage.run(context, perform, plan, transaction, work);
         if (transaction.hasPendingWork) {
-          if (isStream(result) && queue.hasOpenStream)
-            throw transactionError(transaction, RETURNED_STREAM);
+          if (isStream(result)) await assertNoOpenStream(transaction);
           await transaction.finishPendingWork();
         }
         // A call that is going to reject must not commit first.
@@ -222,6 +221,12 @@ function perform(
       fail(error);
     }
   });
+}
+
+async function assertNoOpenStream(transaction: Transaction): Promise<void> {
+  // mysql2's pool makes a stream a tick before it has a connection for it.
+  await new Promise((resolve) => process.nextTick(resolve));
+  if (transaction.queue.hasOpenStream) throw transactionError(transaction, RETURNED_STREAM);
 }
 
 /** A Node stream, a cursor, or Nest's `StreamableFile`. */

@@ -28,7 +28,10 @@ export class LocalTransaction implements TransactionStrategy {
   }
 
   commit(): Promise<void> {
-    return this.transaction.commit();
+    const { transaction } = this;
+    if (!transaction.hasParticipants) return transaction.commit();
+    // The rest of a transaction that has joined would otherwise be committed statement by statement.
+    return transaction.finishPendingWork().then(() => transaction.commit());
   }
 
   rollback(): Promise<void> {

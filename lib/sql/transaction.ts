@@ -309,9 +309,13 @@ export class Transaction implements Level {
 
   // Ending
 
+  get hasParticipants(): boolean {
+    return !!this.participants?.first;
+  }
+
   /** Whether there is work that was started in it and not awaited. */
   get hasPendingWork(): boolean {
-    return !!this.participants?.first || !!this.root.clients?.size || !this.queue.isIdleIn(this);
+    return this.hasParticipants || !!this.root.clients?.size || !this.queue.isIdleIn(this);
   }
 
   /** Waits for that work, and rejects if a participant outlasts the limit. */

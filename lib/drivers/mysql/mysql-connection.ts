@@ -36,6 +36,7 @@ export interface Origin {
 /** One mysql2 connection, with all that the pool knows of it. */
 export class MysqlConnection extends SqlConnection<Connection> implements MysqlTarget {
   readonly defersBegin = false;
+  override readonly setsModesAhead = true;
   readonly isolationQuery =
     "SHOW VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')";
   readonly core: CoreConnection = coreOf(this.object);

@@ -4,6 +4,7 @@ import { noop } from '../../core/utils/promises.js';
 import { asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
+  callbackOf,
   type Command,
   completeCommand,
   coreOf,
@@ -11,6 +12,7 @@ import {
   promiseWrapperOf,
 } from './core-connection.js';
 import { MysqlStatement } from './mysql-statement.js';
+import { dropRowsIfStalled } from './row-stream.js';
 
 /** The settings that say how rows are read. mysql2 takes these with each statement. */
 const READING = [
@@ -62,6 +64,8 @@ export function poolConnection(
   const core = coreOf(checkout.shared.lease.object as Connection);
   const methods = core as unknown as Record<string, Method>;
   const config = core.config as ValueSettings;
+  /** The commands whose rows are still to be read. */
+  const streams = new Set<Command>();
   const listeners: [string, Method][] = [];
 
   function formatting(call: () => unknown): unknown {
@@ -77,7 +81,11 @@ export function poolConnection(
 
   function send(name: string, [statement, ...rest]: unknown[]): unknown {
     const args = [withSettings(statement, settings, config), ...rest];
-    if (!checkout.isOver) return checkout.through(() => formatting(() => methods[name]!(...args)));
+    if (!checkout.isOver) {
+      const sent = checkout.through(() => formatting(() => methods[name]!(...args))) as Command;
+      if (sent && !callbackOf(sent)) streams.add(sent.once('end', () => streams.delete(sent)));
+      return sent;
+    }
     // The connection may have another holder by now, so not even its queue is touched.
     const isMade = typeof (statement as Partial<Command>).emit === 'function';
     const command = isMade ? statement : createQuery(statement, rest[0], rest[1], config);
@@ -89,6 +97,7 @@ export function poolConnection(
     if (wasReleased) return;
     wasReleased = true;
     for (const [event, listener] of listeners.splice(0)) core.removeListener(event, listener);
+    streams.forEach(dropRowsIfStalled);
     checkout.release(destroy);
     if (!destroy) onRelease();
   }

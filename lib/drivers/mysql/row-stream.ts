@@ -1,11 +1,16 @@
-import type { EventEmitter } from 'node:events';
+import { errorMonitor, type EventEmitter } from 'node:events';
 import type { Readable, Writable } from 'node:stream';
+import { startTimer } from '../../core/utils/detached.js';
 
 /** The part of mysql2's `Query` and `Execute` that streams rows. */
 interface Streaming extends EventEmitter {
   stream?: (options?: object) => Readable;
-  _connection?: { resume(): void } | null;
+  /** Set from its start until its end. */
+  next?: unknown;
+  _connection?: { _paused: boolean; resume(): void } | null;
 }
+
+const STALL_MILLIS = 1000;
 
 const rowStreams = new WeakMap<Streaming, Readable>();
 
@@ -37,6 +42,30 @@ export function watchRowStream(command: Streaming): void {
 export function dropRows(command: Streaming): void {
   command.removeAllListeners('result').on('error', () => {});
   // Once the command has ended, the connection may be paused for another's.
-  if (!Reflect.get(command, 'next')) return;
-  command._connection?.resume();
+  if (command.next) command._connection?.resume();
+}
+
+/**
+ * For a command whose connection has been released. Its rows can still be read, as on mysql2's pool.
+ * But a reader that takes none for a second has left, and is keeping the connection from others.
+ */
+export function dropRowsIfStalled(command: Streaming): void {
+  let hasMoved = false;
+  const check = () => {
+    if (!hasMoved && command.next && command._connection?._paused) {
+      const error = new Error('These rows were dropped: their connection had been released.');
+      rowStreamOf(command)
+        ?.on('error', () => {})
+        .destroy(error);
+      return dropRows(command);
+    }
+    hasMoved = false;
+    timer.refresh();
+  };
+  const timer = startTimer(check, STALL_MILLIS);
+  const stop = () => clearTimeout(timer);
+  command
+    .on('result', () => (hasMoved = true))
+    .once('end', stop)
+    .once(errorMonitor, stop);
 }

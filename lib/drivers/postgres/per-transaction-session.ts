@@ -1,19 +1,20 @@
 import type { Client } from 'pg';
+import { classify, isEnd, parseControls } from '../../sql/parse-controls.js';
+import { scan, skipBlank } from '../../sql/scanner.js';
+import { beforeStatement, type Wire, wireOf } from './client-internals.js';
+import { dropNextResults } from './drop-next-results.js';
+import { POSTGRES_SYNTAX } from './postgres.syntax.js';
 import {
   decodeSettings,
   inlineSettingStatement,
+  modeStatements,
+  setLocalStatement,
   type Setting,
   settingStatement,
 } from './session-settings.js';
-import { beforeStatement, type Wire, wireOf } from './client-internals.js';
-import { dropNextResult } from './drop-next-result.js';
 
-const COMMENT_OR_QUOTED =
-  /--[^\n]*|\/\*.*?\*\/|\be'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|(\$(?:[a-z_]\w*)?\$).*?\1/gis;
-const MAY_CONTROL = /\b(begin|start|commit|end|rollback|abort|transaction)\b/i;
-/** These read no data, and those that set an isolation level must come before any query. */
-const CONTROL = /^\s*($|(begin|start|commit|end|rollback|abort|set\s+transaction)\b)/i;
-const END = /^\s*(commit|end|abort|rollback(?!\s+((work|transaction)\s+)?to\b))\b/i;
+/** These take no snapshot, so what follows them may rely on there being none yet. */
+const TAKES_NO_SNAPSHOT = /(?:lock|set|reset|show|savepoint)\b/iy;
 
 /** Sent in place of the text, so that the refusal takes the path of any other error. */
 const REFUSAL = `DO $$ BEGIN RAISE feature_not_supported USING MESSAGE =
@@ -30,6 +31,8 @@ export class PerTransactionSession {
   private settings: Setting[] = [];
   /** Whether the transaction in progress has been sent the settings, or has failed. */
   private isSent = false;
+  /** The modes that the transaction's `BEGIN` and `SET TRANSACTION` gave. Unset outside a block. */
+  private modes: string | undefined;
   /** The replies to the settings that are still to come. pg did not ask, and must not see them. */
   private awaited: string[] = [];
   /** Where the settings were put in the running statement's text. */
@@ -52,37 +55,50 @@ export class PerTransactionSession {
 
   private beforeStatement(text: string, isSimple: boolean): string | undefined {
     if (this.settings.length === 0) return undefined;
-    const { firstQueryAt, ends, goesOn } = outline(text);
+    const { firstQueryAt, modes, ends, goesOn } = outline(text);
     if (goesOn) return REFUSAL;
+    if (modes !== undefined) this.modes = `${this.modes ?? ''} ${modes}`;
 
     let replacement: string | undefined;
     if (firstQueryAt !== undefined && !this.isSent) {
       this.isSent = true;
+      TAKES_NO_SNAPSHOT.lastIndex = skipBlank(text, firstQueryAt, POSTGRES_SYNTAX);
+      const needsQuery = this.modes === undefined || !TAKES_NO_SNAPSHOT.test(text);
+      const commands = modeStatements(this.settings, this.modes ?? '');
+      if (!needsQuery) commands.push(...this.settings.map(setLocalStatement));
       // The protocols cannot be mixed: PostgreSQL 18 fails on a simple query that follows no Sync.
-      if (isSimple) replacement = this.insertSettings(text, firstQueryAt);
-      else this.sendSettings();
+      if (isSimple) replacement = this.insertSettings(commands, needsQuery, text, firstQueryAt);
+      else this.sendSettings(commands, needsQuery);
     }
     // AND CHAIN starts the next transaction at once, so the status will not show this one's end.
     if (ends) this.isSent = false;
     return replacement;
   }
 
-  private sendSettings(): void {
-    const { text, values } = settingStatement(this.settings, true);
-    this.wire.parse({ text });
-    this.wire.bind({ values });
-    this.wire.execute({});
-    this.awaited = ['parseComplete', 'dataRow', 'commandComplete'];
+  private sendSettings(commands: string[], needsQuery: boolean): void {
+    const send = ({ text, values }: { text: string; values?: unknown[] }, ...replies: string[]) => {
+      this.wire.parse({ text });
+      this.wire.bind({ values });
+      this.wire.execute({});
+      this.awaited.push('parseComplete', ...replies, 'commandComplete');
+    };
+    for (const text of commands) send({ text });
+    if (needsQuery) send(settingStatement(this.settings, true), 'dataRow');
   }
 
-  private insertSettings(text: string, at: number): string {
-    const statement = `${inlineSettingStatement(this.settings)};`;
-    this.inserted = { at, length: statement.length };
+  private insertSettings(commands: string[], needsQuery: boolean, text: string, at: number) {
+    const statements = needsQuery ? [...commands, inlineSettingStatement(this.settings)] : commands;
+    const inserted = `${statements.join(';')};`;
+    this.inserted = { at, length: inserted.length };
     const { stream } = this.wire;
     const isReadByPg = stream.listenerCount('data') > 0;
-    if (isReadByPg) this.awaited = ['rowDescription', 'dataRow', 'commandComplete'];
-    else dropNextResult(stream);
-    return text.slice(0, at) + statement + text.slice(at);
+    if (isReadByPg) {
+      this.awaited = commands.map(() => 'commandComplete');
+      if (needsQuery) this.awaited.push('rowDescription', 'dataRow', 'commandComplete');
+    } else {
+      dropNextResults(stream, statements.length);
+    }
+    return text.slice(0, at) + inserted + text.slice(at);
   }
 
   /** Returns whether the message is kept from pg. */
@@ -100,25 +116,37 @@ export class PerTransactionSession {
     } else if (event === 'readyForQuery') {
       this.inserted = undefined;
       const { status } = message as { status: string };
+      if (status === 'I') this.modes = undefined;
       if (status !== 'T') this.isSent = status === 'E';
     }
     return false;
   }
 }
 
-/** Where a text first needs the settings, whether it ends a transaction, and whether it then goes on. */
-function outline(text: string): { firstQueryAt?: number; ends?: boolean; goesOn?: boolean } {
-  if (!MAY_CONTROL.test(text) && text !== '') return { firstQueryAt: 0 };
-  const bare = text.replace(COMMENT_OR_QUOTED, (found) => ' '.repeat(found.length));
-  const found: ReturnType<typeof outline> = {};
-  let at = 0;
-  for (const statement of bare.split(';')) {
-    if (END.test(statement)) found.ends = true;
-    if (!CONTROL.test(statement)) {
-      found.firstQueryAt ??= at;
+interface Outline {
+  /** Where it first needs the settings. */
+  firstQueryAt?: number;
+  /** The modes that it gives its transaction before that, if it has a `BEGIN` or gives any. */
+  modes?: string;
+  ends?: boolean;
+  /** Whether a query follows that end. */
+  goesOn?: boolean;
+}
+
+function outline(text: string): Outline {
+  if (!parseControls(text, POSTGRES_SYNTAX))
+    return skipBlank(text, 0, POSTGRES_SYNTAX) < text.length ? { firstQueryAt: 0 } : {};
+  const found: Outline = {};
+  for (const { start, head } of scan(text, POSTGRES_SYNTAX)) {
+    const control = classify('', head, POSTGRES_SYNTAX);
+    if (isEnd(control)) {
+      found.ends = true;
+    } else if (control.kind === 'begin' || control.kind === 'setModes') {
+      if (found.firstQueryAt === undefined) found.modes = `${found.modes ?? ''} ${control.operand}`;
+    } else if (control.kind !== 'rollbackTo') {
+      found.firstQueryAt ??= start;
       found.goesOn = found.ends;
     }
-    at += statement.length + 1;
   }
   return found;
 }

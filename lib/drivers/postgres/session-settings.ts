@@ -11,6 +11,16 @@ export type Setting = [name: string, value: string | null];
 
 const NAME = /^[a-z_][\w$]*(\.[a-z_][\w$]*)*$/;
 
+/** `SET` takes these as lists of names. */
+const LISTS: ReadonlySet<string> = new Set(['search_path', 'temp_tablespaces']);
+
+/** Each default, and how a `BEGIN` overrides it. */
+const MODES = new Map([
+  ['default_transaction_isolation', /isolation/i],
+  ['default_transaction_read_only', /read (?:only|write)/i],
+  ['default_transaction_deferrable', /deferrable/i],
+]);
+
 /** One text for each set of settings, so that `===` compares two. `undefined` stands for none. */
 export function encodeSettings(given: SessionSettings | undefined | null): string | undefined {
   if (given === undefined || given === null) return undefined;
@@ -53,6 +63,38 @@ export function inlineSettingStatement(settings: Setting[]): string {
     return `pg_catalog.set_config('${name}', ${text}, true)`;
   });
   return `SELECT ${calls.join(', ')}`;
+}
+
+/** The same as a command, which unlike a query takes no snapshot. It needs a transaction block. */
+export function setLocalStatement([name, value]: Setting): string {
+  const items = LISTS.has(name) ? namesIn(value!) : [value!];
+  return `SET LOCAL "${name.replaceAll('.', '"."')}" TO ${items.map(toLiteral).join(', ')}`;
+}
+
+/**
+ * The server reads `default_transaction_*` as a transaction starts, which is before its settings are
+ * made. These commands have the same effect, on the modes that the transaction was not `given`.
+ */
+export function modeStatements(settings: Setting[], given: string): string[] {
+  return settings.flatMap(([name, value]) => {
+    // A standby refuses to be made writable, where it would ignore the default.
+    const isOff = /^(?:off?|f|false|no?|0)$/i.test(value!);
+    if (isOff || MODES.get(name)?.test(given) !== false) return [];
+    return `SET ${name.replace('default_', '')} TO ${toLiteral(value!)}`;
+  });
+}
+
+/** Spelt out in escapes, so that no setting or encoding can change how it is read. */
+function toLiteral(text: string): string {
+  const escape = (character: string) => character.codePointAt(0)!.toString(16).padStart(8, '0');
+  return `E'${text.replace(/\W/gu, (character) => `\\U${escape(character)}`)}'`;
+}
+
+function namesIn(list: string): string[] {
+  const names = list.match(/(?:"[^"]*")+|[^\s,]+/g) ?? ['""'];
+  return names.map((name) =>
+    name.startsWith('"') ? name.slice(1, -1).replaceAll('""', '"') : name.toLowerCase(),
+  );
 }
 
 /** The role comes last, as it may lack the right to make the other settings. */

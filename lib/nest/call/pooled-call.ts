@@ -46,6 +46,7 @@ export class PooledCall implements RunningCall, HeldCall {
   private stop: ((error?: unknown) => void) | undefined = undefined;
   /** The callees whose results may never be read, each with the way to close it if so. */
   private callees: Map<PooledCall, () => void> | undefined = undefined;
+  private returnChecks: (() => void)[] | undefined = undefined;
   private endListeners: (() => void)[] | undefined = undefined;
 
   private constructor({ plan, isHandler }: Work, outer: CallContext) {
@@ -164,6 +165,7 @@ export class PooledCall implements RunningCall, HeldCall {
 
   /** The call ends here, unless its result or its reply is still at work. */
   private deliver(work: Work, result: unknown): unknown {
+    this.returnChecks?.splice(0).forEach((check) => check());
     if (this.failure) return this.fail(this.failure);
     let followed: unknown;
     try {
@@ -254,6 +256,10 @@ export class PooledCall implements RunningCall, HeldCall {
 
   mustFail(error: Error): void {
     this.failure ??= error;
+  }
+
+  beforeReturn(check: () => void): void {
+    if (this.isRunning) (this.returnChecks ??= []).push(check);
   }
 
   assertNotFailed(): void {

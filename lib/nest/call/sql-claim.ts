@@ -107,7 +107,8 @@ export class SqlClaim extends Claim implements ConnectionRequest {
     const served = (acquisition: Acquisition) => {
       this.acquisition = acquisition;
       this.transaction = acquisition.transaction;
-      this.transaction?.join(this);
+      // A COMMIT that is sent by hand may come from this very call, and must not wait for it.
+      if (this.use.transaction || this.transaction?.isManaged) this.transaction?.join(this);
       this.take(acquisition.shared, acquisition.isBorrowed);
       return next();
     };

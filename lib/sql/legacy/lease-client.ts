@@ -19,6 +19,10 @@ const TOOK_IN_OTHERS =
   "cannot tell that from the ORM's own callback. Use createPgPool() and @Transactional(), or " +
   'begin the transaction in a @UsePooled() method of its own';
 
+const OUTLASTED_ITS_CALL =
+  "was still open when its call returned, and had taken in some of that call's work, which may yet " +
+  'be rolled back with it. Await the transaction, or use createPgPool()';
+
 /** Notices work that may come from a branch beside the ORM's callback, and not from inside it. */
 class GuestWatch implements TransactionObserver {
   readonly endsWithRollback = false;
@@ -65,6 +69,10 @@ class LeaseTransaction extends OwnedTransaction {
     // Until now the ORM's callback was not running, so whatever its context sent was beside it.
     this.ownership.own(this.transaction, this.context);
     this.watch.onReply();
+    this.context.call?.beforeReturn(() => {
+      if (this.isEnding || !this.watch.hasGuests) return;
+      this.context.call!.mustFail(transactionError(this.transaction, OUTLASTED_ITS_CALL));
+    });
   }
 
   override async commit(): Promise<void> {

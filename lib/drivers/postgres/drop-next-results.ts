@@ -1,11 +1,12 @@
 import type { Readable } from 'node:stream';
 
 /**
- * Keeps the next query's result from a reader that parses the socket's bytes itself, as
+ * Keeps the next `count` queries' results from a reader that parses the socket's bytes itself, as
  * pg-copy-streams does for `COPY TO`. An error is let through, and ends the wait.
  */
-export function dropNextResult(socket: Readable): void {
+export function dropNextResults(socket: Readable, count: number): void {
   const push = socket.push.bind(socket);
+  let left = count;
   let unread: Buffer = Buffer.alloc(0);
 
   socket.push = (chunk: Buffer | null) => {
@@ -18,7 +19,7 @@ export function dropNextResult(socket: Readable): void {
       unread = unread.subarray(message.length);
       // RowDescription, DataRow and CommandComplete.
       if (!'TDC'.includes(type)) push(message);
-      if (type === 'C' || type === 'E') {
+      if ((type === 'C' && --left === 0) || type === 'E') {
         Reflect.deleteProperty(socket, 'push');
         return push(unread);
       }
