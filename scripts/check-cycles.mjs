@@ -1,4 +1,5 @@
-// Fails if more than three files of lib/ import each other in a circle, type imports included.
+// Fails if more than three files of lib/ import each other in a circle, or any of lib/sql or
+// lib/context. Type imports count.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import ts from 'typescript';
@@ -36,8 +37,9 @@ const circles = new Map(
 );
 const sizes = [...circles.values()].map(({ length }) => length);
 for (const circle of circles.values()) {
-  if (circle.length > MOST_FILES)
-    console.error(`These import each other:\n  ${circle.join('\n  ')}`);
+  const most = circle.some((path) => /^lib.(sql|context)\b/.test(path)) ? 1 : MOST_FILES;
+  if (circle.length <= most) continue;
+  console.error(`These import each other:\n  ${circle.join('\n  ')}`);
+  process.exitCode = 1;
 }
 console.log(`${files.length} files, and the largest import circle has ${Math.max(...sizes)}`);
-if (Math.max(...sizes) > MOST_FILES) process.exitCode = 1;

@@ -10,12 +10,12 @@ export class HeldLock {
   private isHeld = true;
 
   private constructor(
-    private readonly subject: object,
-    private readonly queue: BranchQueue,
+    readonly subject: object,
+    readonly queue: BranchQueue,
     /** The caller's lock on the same subject. */
-    private readonly parent: HeldLock | undefined,
+    readonly parent: HeldLock | undefined,
     /** The caller's lock on any subject. */
-    private readonly outer: HeldLock | undefined,
+    readonly outer: HeldLock | undefined,
     poolKey: PoolKey | undefined,
   ) {
     this.callees = new BranchQueue(poolKey);

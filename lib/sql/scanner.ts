@@ -23,6 +23,7 @@ export interface ScannedStatement {
 const HEAD_LENGTH = 400;
 const QUOTED_LENGTH = 80;
 const SPACE = 0x20;
+const WORD = /[\w$\x80-\uffff]{1,256}/y;
 
 /** The index of the first character from `from` on that is neither blank nor in a comment. */
 export function skipBlank(text: string, from: number, syntax: Syntax): number {
@@ -75,4 +76,17 @@ export function scan(text: string, syntax: Syntax): ScannedStatement[] {
   }
   if (head) statements.push({ start, end: text.length, head: head.trimEnd() });
   return statements;
+}
+
+/** The words, quoted texts and signs of a text, without its comments. */
+export function tokensOf(text: string, syntax: Syntax): string[] {
+  const tokens: string[] = [];
+  for (let at = skipBlank(text, 0, syntax); at < text.length;) {
+    let end = syntax.skipQuoted(text, at);
+    WORD.lastIndex = at;
+    if (end === at) end = WORD.test(text) ? WORD.lastIndex : at + 1;
+    tokens.push(text.slice(at, end));
+    at = skipBlank(text, end, syntax);
+  }
+  return tokens;
 }

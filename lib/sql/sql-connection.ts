@@ -1,3 +1,4 @@
+import type { Syntax } from './scanner.js';
 import type { Done, Executor, ReplyCallback, Statement } from './statement.js';
 import type { TransactionModes } from './transaction-modes.interface.js';
 
@@ -8,6 +9,14 @@ export interface StatementSink {
   submit(statement: Statement): void;
   /** The connection is back with its factory. */
   endLease(): void;
+}
+
+/** How one server makes settings that end with their transaction. */
+export interface LocalSettingsDialect {
+  /** The settings that a statement makes. `undefined` stands for one whose name cannot be read. */
+  namesIn(statement: Statement): (string | undefined)[];
+  /** A query that gives the values of `names`, in order, and then makes `settings`. */
+  exchange(names: string[], settings: [string, unknown][]): { text: string; values: unknown[] };
 }
 
 /** What an SQL factory has as its `dialect`. */
@@ -74,6 +83,12 @@ export abstract class SqlConnection<T extends object = object> implements Execut
 
   /** Whether a transaction is open once the statements sent so far have run. It may ask the server. */
   abstract inTransaction(): Promise<boolean>;
+
+  /** A test's fake has none. */
+  readonly syntax?: Syntax;
+
+  /** Set if the server has settings that end with a transaction. */
+  readonly localSettings?: LocalSettingsDialect;
 
   /** Whether `BEGIN` can wait for the first statement. */
   abstract readonly defersBegin: boolean;

@@ -10,12 +10,19 @@ import { OwnStatement, type Reply, type Statement } from './statement.js';
 /** How long a stream gets to close by itself. */
 const GRACE_MILLIS = 1000;
 
+/** A joined transaction that has local settings, and those that one of its statements makes. */
+export interface SettingsUse {
+  readonly owner: object;
+  readonly names: readonly string[];
+}
+
 /** A statement, with who sent it. */
 export interface Submission {
   readonly statement: Statement;
   readonly caller: Caller;
   /** The drop-in's client that sent it. A handle is shared by branches, and gives none. */
   readonly client?: object | undefined;
+  readonly settings?: SettingsUse | undefined;
 }
 
 /** A transaction or a savepoint, as the queue sees it. */
@@ -136,7 +143,7 @@ export class StatementQueue {
     if (this.canStartNow(level, mayOverlap)) return this.start(submission, level, mayOverlap);
     // A tracer takes the statement's parent span from the context in which it is sent.
     const resource = new AsyncResource('PooledStatement');
-    const start = () => resource.runInAsyncScope(this.start, this, submission, level, mayOverlap);
+    const start = () => resource.runInAsyncScope(() => this.start(submission, level, mayOverlap));
     const refuse = (error: unknown) => {
       statement.refuse(error);
       this.forget(statement);

@@ -15,6 +15,11 @@ export abstract class Statement<Connection = unknown> {
     readonly controls?: readonly Control[],
   ) {}
 
+  /** Its parameters, if the driver sends them apart from the text. */
+  get values(): readonly unknown[] | undefined {
+    return undefined;
+  }
+
   /** Whether it can stay open until a reader has finished with it, as a cursor does. */
   get mayStream(): boolean {
     return false;
@@ -77,14 +82,14 @@ export type ReplyCallback = (error: unknown, reply?: Reply) => void;
 export class OwnStatement extends Statement<Executor> {
   constructor(
     override readonly text: string,
-    private readonly values: unknown[] | undefined,
+    private readonly parameters: unknown[] | undefined,
     private readonly callback: ReplyCallback,
   ) {
     super(text);
   }
 
   write(connection: Executor, done: Done): void {
-    connection.execute(this.text, this.values, (error, reply) => {
+    connection.execute(this.text, this.parameters, (error, reply) => {
       done(error);
       this.callback(error, reply);
     });

@@ -11,6 +11,7 @@ import {
 import { leaseOf } from '../context/shared-lease.js';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import { PoolError } from '../core/index.js';
+import { isThenable } from '../core/utils/promises.js';
 import { StatementQueue } from './statement-queue.js';
 import { type SqlContext, withTransaction } from './transaction-context.js';
 import { OTHER_SESSION, RETURNED_STREAM, transactionError } from './transaction-errors.js';
@@ -189,7 +190,9 @@ export function wouldJoin(propagation: Propagation): boolean {
 /** Whether a call's error leaves its transaction to commit. A test that throws says no. */
 export function keepsTransaction({ noRollbackFor }: TransactionRules, error: unknown): boolean {
   try {
-    return noRollbackFor?.(error) === true;
+    const verdict: unknown = noRollbackFor?.(error);
+    // A promise would say yes to every error.
+    return !!verdict && !isThenable(verdict);
   } catch {
     return false;
   }

@@ -2,6 +2,7 @@ import type { AsyncContext } from '../context/async-context.js';
 import { type Caller, describeCaller, type PoolKey, waitLimitOf } from '../context/caller.js';
 import { startTimer } from '../core/utils/detached.js';
 import { DONE, noop } from '../core/utils/promises.js';
+import { LocalSettings } from './local-settings.js';
 import { Participants } from './participants.js';
 import { SavepointGuard } from './savepoint-guard.js';
 import { ServerTransaction, type ServerDefinition } from './server-transaction.js';
@@ -68,6 +69,8 @@ export class Transaction implements Level {
   /** The drop-ins' clients that are checked out at any level. Only the root has them. */
   private clients: Set<Releasable> | undefined = undefined;
   private savepoints: SavepointGuard | undefined = undefined;
+  /** Only the root has them. */
+  private localSettings: LocalSettings | undefined = undefined;
   private closeListeners: (() => void)[] | undefined = undefined;
   private interruptWork: ((error: unknown) => void) | undefined = undefined;
   private undoing: Promise<void> | undefined = undefined;
@@ -254,6 +257,7 @@ export class Transaction implements Level {
       this.assertUsable();
       this.queue.enter(this);
       await this.root.sendDeferredBegin();
+      await this.root.localSettings?.switchTo(undefined);
       await this.server.begin();
     });
   }
@@ -270,11 +274,16 @@ export class Transaction implements Level {
   // What the queue tells it
 
   beforeSend(submission: Submission): string | Promise<unknown> | undefined {
-    const { statement, client } = submission;
+    const { statement, client, settings } = submission;
+    const { root } = this;
     const control = statement.controls?.[0];
     if (client && control?.kind === 'savepoint') this.savepoints ??= new SavepointGuard();
     if (this.savepoints?.undoesOthers(submission))
       this.markRollbackOnly(this.latestError, UNDID_OTHERS);
+    if (settings) root.localSettings ??= new LocalSettings(this.queue);
+    const switchSettings = () => root.localSettings?.switchTo(settings);
+    if (root.localSettings)
+      return this.sendDeferredBegin()?.then(switchSettings) ?? switchSettings();
     return statement.carriesBegin ? this.server.takeDeferredBegin() : this.sendDeferredBegin();
   }
 
@@ -287,8 +296,10 @@ export class Transaction implements Level {
       if (control.kind === 'setModes') root.server.setModes(error ? undefined : control);
     if (isOpen || !root.server.isBegun || root.hasFailed || queue.isOver) return undefined;
     const onEnded = () => root.onEndedByServer(statement, error);
-    if (isOpen === false) return void onEnded();
-    return queue.connection.inTransaction().then((is) => (is ? undefined : onEnded()), onEnded);
+    if (isOpen === undefined)
+      return queue.connection.inTransaction().then((is) => (is ? undefined : onEnded()), onEnded);
+    onEnded();
+    return undefined;
   }
 
   private onEndedByServer({ controls }: Statement, error: unknown): void {
@@ -406,7 +417,10 @@ export class Transaction implements Level {
     queue.abortStream(() => this.abortedError());
     // If it fails, what this level did is still there, so nothing may be committed.
     const send = () =>
-      this.server.rollback().catch((error) => (parent ? this.root.fail(error) : queue.close()));
+      this.server.rollback().then(
+        () => this.root.localSettings?.forget(),
+        (error: unknown) => (parent ? this.root.fail(error) : queue.close()),
+      );
     await queue.exclusively(this, PATIENTLY, send).catch(noop);
   }
 

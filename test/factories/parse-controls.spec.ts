@@ -22,6 +22,13 @@ describe('the statements that affect a transaction', () => {
     ['BEGIN; SET LOCAL a.b = 1; END', 'begin other commit'],
     ['/* a */ SET TRANSACTION READ ONLY', 'setModes'],
     ['abort', 'rollback'],
+    ['/* a /* b */ c */ COMMIT', 'commit'],
+    ['/* a /* b */ ; COMMIT */ SELECT 1', undefined],
+    ["SELECT name'\\'; COMMIT", 'other commit'],
+    ['SELECT a$b$; COMMIT', 'other commit'],
+    ['CREATE RULE r AS ON INSERT TO a DO (NOTIFY a; END)', undefined],
+    ["PREPARE TRANSACTION 'a'", 'implicitCommit'],
+    ['PREPARE transaction AS SELECT 1', undefined],
     ['savepoint "A"; rollback to a; release a', 'savepoint rollbackTo other'],
   ])('on PostgreSQL, of %j, are %s', (text, kinds) => {
     expect(kindsIn(text, POSTGRES_SYNTAX)).toBe(kinds);
@@ -35,6 +42,11 @@ describe('the statements that affect a transaction', () => {
     ['# note\nTRUNCATE a', 'implicitCommit'],
     ['START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY', 'begin'],
     ['ROLLBACK AND NO CHAIN NO RELEASE', 'rollback'],
+    ['/*!50003 CREATE*/ /*!50003 TRIGGER t */', 'implicitCommit'],
+    ['ANALYZE TABLE a', 'implicitCommit'],
+    ['ANALYZE SELECT 1', undefined],
+    ['CHECKSUM TABLE a', undefined],
+    ['SELECT 1--1; COMMIT', 'other commit'],
   ])('on MySQL, of %j, are %s', (text, kinds) => {
     expect(kindsIn(text, MYSQL_SYNTAX)).toBe(kinds);
   });

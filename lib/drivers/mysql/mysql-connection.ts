@@ -15,6 +15,7 @@ import {
 import type { SessionIdentity } from './kill-session.js';
 import type { MysqlConfig } from './mysql-factory-options.interface.js';
 import { MysqlStatement, type MysqlTarget } from './mysql-statement.js';
+import { MYSQL_SYNTAX } from './mysql.syntax.js';
 import { AS_TEXT } from './select-row.js';
 import { SessionStatus } from './session-status.js';
 
@@ -35,6 +36,7 @@ export interface Origin {
 
 /** One mysql2 connection, with all that the pool knows of it. */
 export class MysqlConnection extends SqlConnection<Connection> implements MysqlTarget {
+  override readonly syntax = MYSQL_SYNTAX;
   readonly defersBegin = false;
   override readonly setsModesAhead = true;
   readonly isolationQuery =

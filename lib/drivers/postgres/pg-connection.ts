@@ -8,9 +8,11 @@ import type { TransactionModes } from '../../sql/transaction-modes.interface.js'
 import type { ClientHealth } from './client-health.js';
 import { internals } from './client-internals.js';
 import { ConnectionSession } from './connection-session.js';
+import { POSTGRES_LOCAL_SETTINGS } from './local-settings.js';
 import { PerTransactionSession } from './per-transaction-session.js';
 import { submitQuery } from './pg-statement.js';
 import type { PgTarget, TransactionStatus } from './pg-target.interface.js';
+import { POSTGRES_SYNTAX } from './postgres.syntax.js';
 
 const CONFLICTS: unknown[] = ['40001', '40P01'];
 /** The classes of error after which a commit may or may not have happened. */
@@ -32,6 +34,8 @@ type Query = (config: unknown, values?: unknown, callback?: unknown) => unknown;
 
 /** One pg client, with all that the pool knows of it. */
 export class PgConnection extends SqlConnection<Client> implements PgTarget {
+  override readonly syntax = POSTGRES_SYNTAX;
+  override readonly localSettings = POSTGRES_LOCAL_SETTINGS;
   readonly isolationQuery = 'SHOW transaction_isolation';
   private reported: TransactionStatus | undefined = undefined;
   private opened: Origin | undefined = undefined;

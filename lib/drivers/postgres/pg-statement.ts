@@ -56,6 +56,10 @@ export class PgStatement extends Statement<PgTarget> {
     this.config = config;
   }
 
+  override get values(): unknown[] | undefined {
+    return this.config.values as unknown[] | undefined;
+  }
+
   override get carriesBegin(): boolean {
     const { name, rows, query_timeout, values } = this.config;
     const isPlain = !name && !rows && !query_timeout && !this.timeout;
@@ -109,8 +113,7 @@ export class PgStatement extends Statement<PgTarget> {
   override split(nextText: () => string | undefined, submit: (part: Statement) => void): boolean {
     const { config } = this;
     // The server takes only one statement with parameters, which is what stops an injected second.
-    if (config.name || config.queryMode || (config.values as unknown[] | undefined)?.length)
-      return false;
+    if (config.name || config.queryMode || this.values?.length) return false;
     const results: unknown[] = [];
     const onAnswer = inCallersContext((error, result) => {
       if (error) return this.callback(error);

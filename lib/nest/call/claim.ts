@@ -2,14 +2,14 @@ import { borrow, type LeaseRequest } from '../../context/borrow.js';
 import { joinable, leaseOf, type SharedLease } from '../../context/shared-lease.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { DONE } from '../../core/utils/promises.js';
-import type { CallContext } from '../call-context.js';
+import type { SqlContext } from '../../sql/transaction-context.js';
 import type { PoolUse } from './pool-use.js';
 
 /** What a claim needs of its call. */
 export interface ClaimingCall {
   readonly holder: string;
   readonly isRunning: boolean;
-  readonly request: CallContext['request'];
+  readonly request: SqlContext['request'];
   interrupt(reason: unknown): void;
   /** Has `stop` called if the call is cancelled. */
   onCancel(stop: (error?: unknown) => void): void;
@@ -53,19 +53,19 @@ export class Claim implements LeaseRequest {
   }
 
   /** Keeps what the caller has while the call waits for another pool, as the caller may not stay. */
-  reserve(outer: CallContext): void {
+  reserve(outer: SqlContext): void {
     if (!this.use.isolated) this.unreserve = this.keep(outer);
   }
 
   /** Gets a lease, and returns what `next` or `refused` does. */
-  acquire(outer: CallContext, next: () => unknown, refused: (error: unknown) => unknown): unknown {
+  acquire(outer: SqlContext, next: () => unknown, refused: (error: unknown) => unknown): unknown {
     const outcome = this.request(outer, next, refused);
     this.endReservation();
     return outcome;
   }
 
   /** The transactions of the context that the call's method runs in. */
-  transactionsIn(outer: CallContext['transactions']): CallContext['transactions'] {
+  transactionsIn(outer: SqlContext['transactions']): SqlContext['transactions'] {
     return outer;
   }
 
@@ -88,7 +88,7 @@ export class Claim implements LeaseRequest {
   }
 
   /** Returns the way to let go again. */
-  protected keep(outer: CallContext): (() => void) | undefined {
+  protected keep(outer: SqlContext): (() => void) | undefined {
     const shared = leaseOf(outer.leases, this);
     if (!shared?.isHeld) return undefined;
     shared.hold();
@@ -96,7 +96,7 @@ export class Claim implements LeaseRequest {
   }
 
   protected request(
-    outer: CallContext,
+    outer: SqlContext,
     next: () => unknown,
     refused: (error: unknown) => unknown,
   ): unknown {

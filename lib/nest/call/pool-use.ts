@@ -1,6 +1,6 @@
 import { keyOption, LOAN_OPTIONS } from '../../context/option-types.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
-import { callback, count, flag, type ValueType } from '../../core/config/value-types.js';
+import { callback, count, flag, matching, type ValueType } from '../../core/config/value-types.js';
 import { PoolConfigError } from '../../core/index.js';
 import { describeValue } from '../../core/utils/text.js';
 import type { TransactionRules } from '../../sql/transaction-manager.js';
@@ -51,6 +51,12 @@ function oneOf(...words: string[]): ValueType {
   };
 }
 
+/** Spring takes classes here, and one that was called as a test would say no without a word. */
+const errorTest = matching(
+  'a function of the error, such as (error) => error instanceof NotFoundException',
+  (value) => typeof value === 'function' && !('captureStackTrace' in value),
+);
+
 const USE_OPTIONS = new Map<string, ValueType>([
   ...LOAN_OPTIONS,
   ['isolated', flag],
@@ -66,7 +72,7 @@ const TRANSACTION_OPTIONS = new Map<string, ValueType>([
     'propagation',
     oneOf('required', 'nested', 'requiresNew', 'supports', 'notSupported', 'mandatory', 'never'),
   ],
-  ['noRollbackFor', callback],
+  ['noRollbackFor', errorTest],
   ['retries', count(0)],
 ]);
 

@@ -1,15 +1,19 @@
+import { currentContext } from '../../context/async-context.js';
 import { type Caller, waitLimitOf } from '../../context/caller.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
 import { bindHandle } from '../../sql/bind-handle.js';
 import { type Acquisition, type ConnectionRequest, DataSource } from '../../sql/data-source.js';
 import { StatementQueue } from '../../sql/statement-queue.js';
-import { withoutTransactions, withTransaction } from '../../sql/transaction-context.js';
+import {
+  type SqlContext,
+  withoutTransactions,
+  withTransaction,
+} from '../../sql/transaction-context.js';
 import { neverEnded, transactionError } from '../../sql/transaction-errors.js';
 import { keepsTransaction, wouldJoin } from '../../sql/transaction-manager.js';
 import type { Propagation } from '../../sql/transaction-modes.interface.js';
 import type { Transaction } from '../../sql/transaction.js';
-import { type CallContext, currentContext } from '../call-context.js';
 import { Drain, isDrainable } from '../results/drain-result.js';
 import { Claim } from './claim.js';
 
@@ -57,7 +61,7 @@ export class SqlClaim extends Claim implements ConnectionRequest {
     return this.acquisition?.transaction;
   }
 
-  override transactionsIn(outer: CallContext['transactions']): CallContext['transactions'] {
+  override transactionsIn(outer: SqlContext['transactions']): SqlContext['transactions'] {
     const { conduct } = this.acquisition!;
     if (this.joined) return withTransaction(outer, this.joined);
     const staysOut = this.use.isolated || (!conduct.begins && !wouldJoin(this.propagation));
@@ -90,7 +94,7 @@ export class SqlClaim extends Claim implements ConnectionRequest {
     return super.end();
   }
 
-  protected override keep(outer: CallContext): (() => void) | undefined {
+  protected override keep(outer: SqlContext): (() => void) | undefined {
     const around = this.source.transactions.current(outer, this);
     if (!around) return super.keep(outer);
     if (!wouldJoin(this.propagation)) return undefined;
@@ -100,7 +104,7 @@ export class SqlClaim extends Claim implements ConnectionRequest {
   }
 
   protected override request(
-    outer: CallContext,
+    outer: SqlContext,
     next: () => unknown,
     refused: (error: unknown) => unknown,
   ): unknown {

@@ -10,7 +10,11 @@ import type { Statement } from '../statement.js';
 import type { SqlContext } from '../transaction-context.js';
 import { transactionError } from '../transaction-errors.js';
 import type { TransactionManager } from '../transaction-manager.js';
-import { LocalTransaction, type TransactionStrategy } from '../transaction-strategy.js';
+import {
+  LocalTransaction,
+  Participation,
+  type TransactionStrategy,
+} from '../transaction-strategy.js';
 import { Transaction } from '../transaction.js';
 import { JoinedTransaction } from './joined-transaction.js';
 
@@ -32,6 +36,8 @@ export interface CheckoutTerms {
 export class Checkout extends SqlClient {
   readonly shared: SharedLease;
   private isReleased = false;
+  /** Its latest `BEGIN` inside another's transaction. */
+  private joined: JoinedTransaction | undefined = undefined;
 
   constructor(
     private readonly acquisition: Acquisition,
@@ -48,7 +54,8 @@ export class Checkout extends SqlClient {
     const { nameAfter } = this.terms;
     if (lease.tracksUse && !this.isReleased) lease.recordUse();
     if (nameAfter && statement.text && !this.isReleased) lease.rename(nameAfter(statement.text));
-    super.submit(statement);
+    if (this.joined) this.joined.inTurn(statement, () => super.submit(statement));
+    else super.submit(statement);
   }
 
   /** A connection that is shared is destroyed only once its other users are done with it. */
@@ -74,11 +81,14 @@ export class Checkout extends SqlClient {
     outer: Transaction | undefined,
   ): TransactionStrategy | undefined {
     const { caller } = this.terms;
+    if (!outer) {
+      const own = { ...definition, isManaged: false };
+      return new LocalTransaction(new Transaction(this.queue, undefined, caller, own));
+    }
     // A second BEGIN in its own transaction means what it means to the server.
-    if (outer)
-      return this.owns(outer) ? undefined : new JoinedTransaction(outer, definition, caller);
-    const own = { ...definition, isManaged: false };
-    return new LocalTransaction(new Transaction(this.queue, undefined, caller, own));
+    if (this.owns(outer)) return undefined;
+    if (this.joined?.isActive) return new Participation(outer, definition, caller);
+    return (this.joined = new JoinedTransaction(outer, definition, caller));
   }
 
   /** One that was checked out beside a transaction stays out of it. */
@@ -106,7 +116,8 @@ export class Checkout extends SqlClient {
   }
 
   protected override submissionOf(statement: Statement): Submission {
-    return { statement, caller: this.terms.caller, client: this };
+    const settings = this.joined?.isActive ? this.joined.settingsOf(statement) : undefined;
+    return { statement, caller: this.terms.caller, client: this, settings };
   }
 
   /** With a lease to itself, its SQL can harm nobody else. */

@@ -4,8 +4,9 @@ import { DONE } from '../../core/utils/promises.js';
 import type { Control } from '../parse-controls.js';
 import type { ServerDefinition } from '../server-transaction.js';
 import { SqlClient } from '../sql-client.js';
+import type { Statement } from '../statement.js';
 import type { SqlContext } from '../transaction-context.js';
-import { transactionError } from '../transaction-errors.js';
+import { transactionError, UNDID_OTHERS } from '../transaction-errors.js';
 import { Transaction, type TransactionObserver } from '../transaction.js';
 import { OwnedTransaction } from './handle-client.js';
 import { Ownership } from './ownership.js';
@@ -27,6 +28,8 @@ const OUTLASTED_ITS_CALL =
 class GuestWatch implements TransactionObserver {
   readonly endsWithRollback = false;
   private sawGuest = false;
+  private joins = 0;
+  private readonly joinsAt = new Map<string, number>();
   /** True while the code that runs is a direct result of one of the transaction's replies. */
   private isAnswering = false;
 
@@ -37,8 +40,15 @@ class GuestWatch implements TransactionObserver {
   }
 
   onJoin({ transactions }: SqlContext): void {
+    this.joins++;
     const isInherited = transactions?.some((each) => each.definition.observer === this);
     if (!isInherited && !this.isAnswering) this.sawGuest = true;
+  }
+
+  /** Returns whether the statement rolls back to a savepoint, past what may be a guest's work. */
+  undoesGuests({ kind, operand }: Control): boolean {
+    if (kind === 'savepoint') this.joinsAt.set(operand!, this.joins);
+    return kind === 'rollbackTo' && this.sawGuest && this.joinsAt.get(operand!) !== this.joins;
   }
 
   onReply(): void {
@@ -114,6 +124,14 @@ export class LeaseClient extends SqlClient {
       observer,
     });
     return new LeaseTransaction(transaction, Ownership.on(queue, this.manager), context, observer);
+  }
+
+  protected override send(statement: Statement, transaction: Transaction | undefined): void {
+    const watch = transaction?.definition.observer;
+    const control = statement.controls?.[0];
+    if (control && watch instanceof GuestWatch && watch.undoesGuests(control))
+      transaction!.markRollbackOnly(transaction!.lastError, UNDID_OTHERS);
+    super.send(statement, transaction);
   }
 
   protected override endNothing({ kind }: Control): Promise<void> {

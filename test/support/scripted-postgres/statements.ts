@@ -42,8 +42,10 @@ const READERS: Record<string, (tokens: Tokens) => Statement> = {
   'set transaction': (tokens) => command('SET', readModes(tokens)),
   set(tokens) {
     const isLocal = tokens.take('local', 'session') === 'local';
-    const name = tokens.name();
+    let name = tokens.name();
+    while (tokens.take('.')) name += `.${tokens.name()}`;
     tokens.take('=', 'to');
+    tokens.take('e');
     const value = tokens.take('default') ? null : tokens.name();
     return command('SET', ({ session }) => session.set(name, value, isLocal));
   },
