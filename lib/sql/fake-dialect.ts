@@ -54,10 +54,6 @@ class FakeConnection extends SqlConnection<Fake> {
     return { state: 'idle', serverId: undefined, answeredAt: 0 };
   }
 
-  protected mask(): string {
-    return '';
-  }
-
   protected async cancel(): Promise<void> {}
 }
 

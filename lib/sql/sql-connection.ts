@@ -1,6 +1,8 @@
 import type { SqlActivity } from '../core/index.js';
 import { readClock } from '../core/utils/clock.js';
 import { type CancelAttempt, stopStatement } from './cancel/stop-statement.js';
+import { maskStatement } from './mask-statement.js';
+import type { Syntax } from './scanner.js';
 import type { Done, Executor, ReplyCallback, Statement } from './statement.js';
 import type { TransactionModes } from './transaction-modes.interface.js';
 
@@ -17,6 +19,14 @@ export interface StatementSink {
 export interface SessionState extends Pick<SqlActivity, 'state' | 'serverId'> {
   /** When the server last answered. */
   readonly answeredAt: number;
+}
+
+/** How one server makes settings that end with their transaction. */
+export interface LocalSettingsDialect {
+  /** The settings that a statement makes. `undefined` stands for one whose name cannot be read. */
+  namesIn(statement: Statement): (string | undefined)[];
+  /** A query that gives the values of `names`, in order, and then makes `settings`. */
+  exchange(names: string[], settings: [string, unknown][]): { text: string; values: unknown[] };
 }
 
 /** What an SQL factory has as its `dialect`. */
@@ -84,16 +94,15 @@ export abstract class SqlConnection<T extends object = object> implements Execut
   /** What it has been doing since it was lent. */
   activity(lentAt: number, now: number): SqlActivity {
     const { state, serverId, answeredAt } = this.sessionState();
-    const { lastText, sentAt } = this;
-    const statement = lastText && sentAt >= lentAt ? this.mask(lastText) : undefined;
+    const { sentAt } = this;
+    const statement = sentAt >= lentAt ? this.maskedText : undefined;
     const since = Math.max(lentAt, state === 'running' ? sentAt : answeredAt);
     return { state, statement, forMillis: Math.max(0, now - since), serverId };
   }
 
   /** With its literals masked. */
   get runningStatement(): string | undefined {
-    const { lastText } = this;
-    return lastText && this.sessionState().state === 'running' ? this.mask(lastText) : undefined;
+    return this.sessionState().state === 'running' ? this.maskedText : undefined;
   }
 
   /** Set while a cancel may be on its way. If it rejects, the connection must be destroyed. */
@@ -110,6 +119,11 @@ export abstract class SqlConnection<T extends object = object> implements Execut
     return (this.stopping = stopped.then(() => (this.stopping = undefined)));
   }
 
+  private get maskedText(): string | undefined {
+    const { lastText, syntax } = this;
+    return lastText && syntax ? maskStatement(lastText, syntax) : undefined;
+  }
+
   protected noteSent(text: string | undefined): void {
     this.lastText = text;
     this.sentAt = readClock();
@@ -121,8 +135,6 @@ export abstract class SqlConnection<T extends object = object> implements Execut
   }
 
   protected abstract sessionState(): SessionState;
-
-  protected abstract mask(text: string): string;
 
   /** Asks the server to stop what the session is running. Resolves once it has taken the request. */
   protected abstract cancel(attempt: CancelAttempt): Promise<void>;
@@ -143,8 +155,17 @@ export abstract class SqlConnection<T extends object = object> implements Execut
   /** Whether a transaction is open once the statements sent so far have run. It may ask the server. */
   abstract inTransaction(): Promise<boolean>;
 
+  /** A test's fake has none. */
+  readonly syntax?: Syntax;
+
+  /** Set if the server has settings that end with a transaction. */
+  readonly localSettings?: LocalSettingsDialect;
+
   /** Whether `BEGIN` can wait for the first statement. */
   abstract readonly defersBegin: boolean;
+
+  /** Whether a `SET TRANSACTION` outside a transaction applies to the next. */
+  readonly setsModesAhead: boolean = false;
 
   abstract beginStatements(modes: TransactionModes): string[];
 

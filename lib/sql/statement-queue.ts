@@ -11,12 +11,19 @@ import { type Done, OwnStatement, type Reply, type Statement } from './statement
 /** How long a stream gets to close by itself. */
 const GRACE_MILLIS = 1000;
 
+/** A joined transaction that has local settings, and those that one of its statements makes. */
+export interface SettingsUse {
+  readonly owner: object;
+  readonly names: readonly string[];
+}
+
 /** A statement, with who sent it. */
 export interface Submission {
   readonly statement: Statement;
   readonly caller: Caller;
   /** The drop-in's client that sent it. A handle is shared by branches, and gives none. */
   readonly client?: object | undefined;
+  readonly settings?: SettingsUse | undefined;
 }
 
 /** A transaction or a savepoint, as the queue sees it. */
@@ -145,7 +152,7 @@ export class StatementQueue {
     // A tracer takes the statement's parent span from the context in which it is sent.
     const resource = new AsyncResource('PooledStatement');
     const start = () =>
-      resource.runInAsyncScope(this.start, this, submission, level, mayOverlap, cancel);
+      resource.runInAsyncScope(() => this.start(submission, level, mayOverlap, cancel));
     const refuse = (error: unknown) => {
       void cancel?.end();
       statement.refuse(error);

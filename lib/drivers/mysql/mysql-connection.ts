@@ -3,7 +3,6 @@ import type { RowDataPacket } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import type { CancelAttempt } from '../../sql/cancel/stop-statement.js';
 import type { ServerAddress } from '../../sql/factory/server-address.js';
-import { maskStatement } from '../../sql/mask-statement.js';
 import { type SessionState, SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
@@ -45,7 +44,9 @@ export interface Origin {
 
 /** One mysql2 connection, with all that the pool knows of it. */
 export class MysqlConnection extends SqlConnection<Connection> implements MysqlTarget {
+  override readonly syntax = MYSQL_SYNTAX;
   readonly defersBegin = false;
+  override readonly setsModesAhead = true;
   readonly isolationQuery =
     "SHOW VARIABLES WHERE Variable_name IN ('transaction_isolation', 'tx_isolation')";
   readonly core: CoreConnection = coreOf(this.object);
@@ -128,10 +129,6 @@ export class MysqlConnection extends SqlConnection<Connection> implements MysqlT
     const { core, status } = this;
     const state = isBusy(core) ? 'running' : status.isInTransaction ? 'idleInTransaction' : 'idle';
     return { state, serverId: core.threadId, answeredAt: status.lastActiveAt };
-  }
-
-  protected mask(text: string): string {
-    return maskStatement(text, MYSQL_SYNTAX);
   }
 
   protected async cancel(attempt: CancelAttempt): Promise<void> {

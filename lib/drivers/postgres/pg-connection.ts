@@ -3,7 +3,6 @@ import { noop } from '../../core/utils/promises.js';
 import type { CancelAttempt } from '../../sql/cancel/stop-statement.js';
 import type { ServerAddress } from '../../sql/factory/server-address.js';
 import { fakeDialect } from '../../sql/fake-dialect.js';
-import { maskStatement } from '../../sql/mask-statement.js';
 import { type SessionState, SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
@@ -11,6 +10,7 @@ import { cancelRequest } from './cancel-request.js';
 import type { ClientHealth } from './client-health.js';
 import { internals } from './client-internals.js';
 import { ConnectionSession } from './connection-session.js';
+import { POSTGRES_LOCAL_SETTINGS } from './local-settings.js';
 import { PerTransactionSession } from './per-transaction-session.js';
 import { submitQuery, textOf } from './pg-statement.js';
 import type { PgTarget, TransactionStatus } from './pg-target.interface.js';
@@ -38,6 +38,8 @@ type Query = (config: unknown, values?: unknown, callback?: unknown) => unknown;
 
 /** One pg client, with all that the pool knows of it. */
 export class PgConnection extends SqlConnection<Client> implements PgTarget {
+  override readonly syntax = POSTGRES_SYNTAX;
+  override readonly localSettings = POSTGRES_LOCAL_SETTINGS;
   readonly isolationQuery = 'SHOW transaction_isolation';
   private reported: TransactionStatus | undefined = undefined;
   private opened: Origin | undefined = undefined;
@@ -147,10 +149,6 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     const state = !status ? 'running' : status === 'I' ? 'idle' : 'idleInTransaction';
     const answeredAt = this.opened?.health.lastActiveAt ?? 0;
     return { state, serverId: internals(this.object).processID, answeredAt };
-  }
-
-  protected mask(text: string): string {
-    return maskStatement(text, POSTGRES_SYNTAX);
   }
 
   protected async cancel(attempt: CancelAttempt): Promise<void> {
