@@ -71,9 +71,12 @@ export class JoinedTransaction extends Participation {
 
   private admit(statement: Statement, submit: () => void): void {
     const { locks, contender } = this;
-    const access = this.hasEnded ? undefined : locks.accessOf(statement);
+    const { cancellation } = statement.context;
+    const access = this.hasEnded || cancellation?.isCancelled ? undefined : locks.accessOf(statement);
     if (!access || locks.tryAcquire(contender, access)) return submit();
+    const cancelled = cancellation?.onCancel(() => withdraw() && start());
     const resume = (first: () => void) => {
+      cancelled?.leave();
       this.stopWaiting = undefined;
       first();
       for (let link; !this.stopWaiting && (link = this.behind.first);) {
