@@ -43,11 +43,27 @@ export function currentContext(): AsyncContext {
   return contextStorage.getStore() ?? NO_CONTEXT;
 }
 
+const originals = new WeakMap<AsyncContext, AsyncContext>();
+
+/** A context with some fields changed, which still owns whatever `context` does. */
+export function variantOf<Context extends AsyncContext>(
+  context: Context,
+  changes: Partial<Context>,
+): Context {
+  const variant = { ...context, ...changes };
+  originals.set(variant, originalOf(context));
+  return variant;
+}
+
+export function originalOf(context: AsyncContext): AsyncContext {
+  return originals.get(context) ?? context;
+}
+
 /** Calls `fn` so that nothing which cancels the running call reaches it. */
 export function uncancellable<Result>(fn: () => Result): Result {
   const context = currentContext();
   if (!context.cancellation) return fn();
-  return contextStorage.run({ ...context, cancellation: undefined }, fn);
+  return contextStorage.run(variantOf(context, { cancellation: undefined }), fn);
 }
 
 export function innermostLease(context: AsyncContext, pool: AnyPool): SharedLease | undefined {

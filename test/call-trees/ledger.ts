@@ -7,6 +7,8 @@ export class Frame {
   outcome: 'resolved' | 'rejected' | undefined;
   /** The `asPgPool()` transactions of this call, which may take in its other branches. */
   readonly owned: Frame[] = [];
+  /** For `pool.use()`, its caller's frame, which takes in the work that comes after its commit. */
+  heir: Frame | undefined;
 
   /**
    * What its failure must undo, by kind:
@@ -114,8 +116,9 @@ export class Ledger {
 }
 
 function wronglyLost({ frame, inside, clientFrames }: Effect) {
-  const isExcused =
-    chainOf(frame).some((each) => each.excusesLoss) || clientFrames.some((each) => each.hasFailed);
+  const excuses = (each: Frame): boolean =>
+    each.excusesLoss || (!inside?.includes(each) && chainOf(each.heir).some(excuses));
+  const isExcused = chainOf(frame).some(excuses) || clientFrames.some((each) => each.hasFailed);
   return inside && !isExcused ? 'was lost' : undefined;
 }
 

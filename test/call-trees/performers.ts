@@ -121,11 +121,12 @@ const CALLS: Record<string, Performer> = {
     managed(run, node, frame, (work) => run.app.run((db) => run.app.transaction(db, work))),
 
   /** `pool.use()` shares nothing with its caller. Its borrower may then become another tenant. */
-  use(run, node) {
+  use(run, node, site) {
     const { pool, transaction } = run.app;
     const begin = (work) =>
       pool.use((db) => tenants.run(node.tenant ?? tenants.getStore(), () => transaction(db, work)));
-    return managed(run, node, undefined, begin, { isBare: true });
+    const frame = Object.assign(new Frame('managed', undefined), { heir: site.frame });
+    return run.enter(frame, begin, (db) => run.visit(node.child!, { db, frame, isBare: true }));
   },
 
   /** In a call of its own, since it cannot be told from that call's other branches. */

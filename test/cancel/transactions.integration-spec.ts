@@ -88,6 +88,18 @@ for (const driver of DRIVERS) {
       await until(async () => expect(await server.ids()).toEqual([1]));
     });
 
+    it('stays inside a transaction that its caller began with SQL', async () => {
+      const app = await suite.start({ config: { maxTotal: 2 } });
+      await app.run(async (db) => {
+        await db.query('BEGIN');
+        await app.pools.cancellable(() =>
+          server.insert(db, 1).then(() => server.insert(app.orm, 2)),
+        );
+        await db.query('ROLLBACK');
+      });
+      expect(await server.ids()).toEqual([]);
+    });
+
     const hangs = {
       'runs a statement': (_, db) => db.query(slow),
       'awaits something else': forever,

@@ -1,4 +1,4 @@
-import { innermostLease, type RunningCall } from '../../context/async-context.js';
+import { innermostLease, type RunningCall, variantOf } from '../../context/async-context.js';
 import { Cancellation } from '../../context/cancellation.js';
 import { HeldLock } from '../../context/lock.js';
 import { withLeases } from '../../context/shared-lease.js';
@@ -140,12 +140,12 @@ export class PooledCall implements RunningCall, HeldCall {
   ): CallContext {
     const { claims, request, root, cancellation } = this;
     // A call that is only cancellable changes nothing else for its callees.
-    const call = claims.length > 0 ? this : outer.call;
+    if (claims.length === 0) return variantOf(outer, { root, locator, cancellation });
     let { transactions } = outer;
     for (const claim of claims) transactions = claim.transactionsIn(transactions);
     const own = claims.map(({ shared }) => shared!);
     const leases = withLeases(outer.leases, own);
-    return { leases, transactions, lock, call, request, root, locator, cancellation };
+    return { leases, transactions, lock, call: this, request, root, locator, cancellation };
   }
 
   private perform(work: Work): unknown {

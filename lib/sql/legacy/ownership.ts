@@ -1,3 +1,4 @@
+import { originalOf } from '../../context/async-context.js';
 import type { StatementQueue } from '../statement-queue.js';
 import type { SqlContext } from '../transaction-context.js';
 import type { TransactionLookup, TransactionManager } from '../transaction-manager.js';
@@ -19,7 +20,8 @@ export class Ownership implements TransactionLookup {
     return manager.lookupOn(queue, () => new Ownership(queue));
   }
 
-  find(context: SqlContext, inherited: Transaction | undefined): Transaction | undefined {
+  find(given: SqlContext, inherited: Transaction | undefined): Transaction | undefined {
+    const context = originalOf(given);
     // Once the call has failed too, what is left in its context is no error handling, but a late branch.
     const failed = context.call?.hasFailed ? this.rolledBack.get(context) : undefined;
     const found = this.byOwner.get(context) ?? failed ?? inherited;
@@ -34,7 +36,8 @@ export class Ownership implements TransactionLookup {
     return this.owners.get(transaction);
   }
 
-  own(transaction: Transaction, context: SqlContext): void {
+  own(transaction: Transaction, given: SqlContext): void {
+    const context = originalOf(given);
     this.rolledBack.delete(context);
     this.owners.set(transaction, context);
     this.byOwner.set(context, transaction);
@@ -50,6 +53,6 @@ export class Ownership implements TransactionLookup {
   }
 
   noteRollback(transaction: Transaction, owner: SqlContext): void {
-    this.rolledBack.set(owner, transaction);
+    this.rolledBack.set(originalOf(owner), transaction);
   }
 }
