@@ -16,9 +16,14 @@ const SLEEPING = new Map([
   ],
 ]);
 
+const LOCK = new Map([
+  [postgres, 'BEGIN; LOCK TABLE items'],
+  [mysql, 'LOCK TABLES items WRITE'],
+]);
+
 const SET_UPS = [
   ['PostgreSQL', postgres, ON_POSTGRES],
-  ['PgBouncer', postgres, ON_POSTGRES.slice(0, 1), startPgBouncer],
+  ['PgBouncer', postgres, ON_POSTGRES, startPgBouncer],
   ['MySQL', mysql, ON_MYSQL],
 ];
 
@@ -76,6 +81,25 @@ for (const [title, server, orms, startProxy] of SET_UPS) {
             assert.deepEqual(app.logs.splice(0), []);
           });
         }
+
+        it('stops a stream that waits for a lock', async (test) => {
+          if (!app.db.stream) return test.skip('This ORM has no stream');
+          const { createdCount } = app.pool.stats();
+          const locker = await server.connect(database.url);
+          await locker.query(LOCK.get(server));
+          const read = () => Array.fromAsync(app.db.stream());
+          try {
+            const reply = await app.request(() =>
+              app.pools.cancellable(read, { timeoutMillis: 300 }),
+            );
+            assert.equal((await reply.json()).code, 'CALL_CANCELLED');
+            await until(() => assert.deepEqual(app.pool.holders(), []));
+          } finally {
+            app.logs.length = 0;
+            await locker.end();
+          }
+          await assertUndone(createdCount);
+        });
 
         it('answers 503 at the time limit, and logs no value', async () => {
           const { createdCount } = app.pool.stats();

@@ -13,6 +13,7 @@ export interface InternalBorrowOptions extends BorrowOptions {
 
 /** A lease, as this package's other layers see it. */
 export interface InternalLease<T extends object> extends Lease<T> {
+  readonly id: number;
   readonly isOpen: boolean;
   readonly tracksUse: boolean;
   readonly group: string | undefined;
