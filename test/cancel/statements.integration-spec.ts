@@ -46,7 +46,7 @@ for (const driver of DRIVERS) {
       const call = app.cancellable(() => ways[way](app));
       await app.sleeping();
       call.cancel();
-      expect(await call.outcome).toMatchObject({ ...CANCELLED, pool: 'db' });
+      expect(await call.outcome).toMatchObject(CANCELLED);
       await app.expectKept();
       expect(events).toEqual(['signal']);
     });

@@ -38,7 +38,10 @@ export function findRefusal(thrown: unknown): Refusal | undefined {
 function asRefusal(error: Thrown): Refusal | undefined {
   if (error.name === 'PrismaClientKnownRequestError') return fromPrisma(error);
   // MikroORM and TypeORM copy every field. Other libraries use some of these codes, with no `pool`.
-  const isOurs = REFUSAL_CODES.has(error.code) && Object.hasOwn(error, 'pool');
+  // Older releases of mysql2 copy only the code and the message.
+  const isOurs =
+    REFUSAL_CODES.has(error.code) &&
+    (Object.hasOwn(error, 'pool') || String(error.message).startsWith('Pool "'));
   return isOurs ? ((error.driverError ?? error) as Refusal) : undefined;
 }
 
