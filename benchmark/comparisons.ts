@@ -11,6 +11,12 @@ export interface Comparison {
 const named = (names: string[], args: (name: string) => unknown[]) =>
   Object.fromEntries(names.map((name) => [name, args(name)]));
 
+/** Adds the first contender as the checkout in `BASELINE` has it, if there is one. */
+const withBaseline = (contenders: Comparison['contenders']) =>
+  process.env.BASELINE
+    ? { ...contenders, baseline: ['baseline', ...Object.values(contenders)[0]!] }
+    : contenders;
+
 const POOLS = [
   'nestjs-pool',
   'generic-pool',
@@ -78,7 +84,7 @@ export const comparisons: Comparison[] = [
     title,
     trial: 'scale',
     ...(shape.borrowers > 1000 && { roundMillis: 500 }),
-    contenders: { 'this build': [shape], baseline: [shape, process.env.BASELINE] },
+    contenders: { 'this build': [shape], baseline: ['baseline', shape] },
   })),
   ...['Fastify', 'Express'].map((adapter) => ({
     suite: 'request',
@@ -92,23 +98,25 @@ export const comparisons: Comparison[] = [
     title: 'Primary-key SELECT',
     trial: 'postgres',
     roundMillis: 300,
-    contenders: named([ours, 'pg.Pool'], (name) => [name]),
+    contenders: withBaseline(named([ours, 'pg.Pool'], (name) => [name])),
   })),
   ...[0, 50].map((pause) => ({
     suite: 'postgres',
     title: pause ? 'Two queries, 50 ms apart' : 'A query through the drop-in',
     trial: 'drop-in',
     roundMillis: pause ? 1000 : 300,
-    contenders: named(['createPgPool()', 'pg.Pool'], (name) => [name, pause]),
+    contenders: withBaseline(named(['createPgPool()', 'pg.Pool'], (name) => [name, pause])),
   })),
   ...[0, 1].map((delay) => ({
     suite: 'transactions',
     title: delay ? 'A transaction, with 1 ms of delay' : 'A transaction of two statements',
     trial: 'transactional',
     roundMillis: delay ? 600 : 300,
-    contenders: named(
-      ['@Transactional', 'BEGIN and COMMIT on pg.Pool', '@nestjs-cls/transactional'],
-      (name) => [name, delay],
+    contenders: withBaseline(
+      named(
+        ['@Transactional', 'BEGIN and COMMIT on pg.Pool', '@nestjs-cls/transactional'],
+        (name) => [name, delay],
+      ),
     ),
   })),
   ...[

@@ -1,8 +1,14 @@
+import { register } from 'node:module';
 import type { Round } from './measure.js';
 
-const [trial, args] = process.argv.slice(2);
+const [trial, json] = process.argv.slice(2);
+const args = JSON.parse(json!) as unknown[];
+if (args[0] === 'baseline') {
+  args.shift();
+  register('./baseline-hooks.js', import.meta.url);
+}
 const { default: setUp } = await import(`./trials/${trial}.js`);
-const round: Round = await setUp(...JSON.parse(args!));
+const round: Round = await setUp(...args);
 
 process.on(
   'message',

@@ -1,5 +1,4 @@
-import { resolve } from 'node:path';
-import { pathToFileURL } from 'node:url';
+import { GenericKeyedObjectPool, GenericObjectPool } from 'nestjs-pool/core';
 import { rateOf } from '../measure.js';
 
 const factory = { create: async () => ({}), destroy: async () => {} };
@@ -11,13 +10,7 @@ interface Shape {
   keys?: number;
 }
 
-/** `checkout` is the folder of another build to measure in place of this one. */
-export default async function ({ maxTotal, borrowers, keys }: Shape, checkout?: string) {
-  const entry = checkout
-    ? pathToFileURL(resolve(checkout, 'dist/esm/core/index.js')).href
-    : 'nestjs-pool/core';
-  const core = (await import(entry)) as typeof import('nestjs-pool/core');
-  const { GenericKeyedObjectPool, GenericObjectPool } = core;
+export default function ({ maxTotal, borrowers, keys }: Shape) {
   if (!keys) {
     const pool = new GenericObjectPool(factory, { maxTotal });
     return rateOf(borrowers, async (more) => {

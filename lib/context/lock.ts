@@ -6,8 +6,8 @@ const outermostQueues = new WeakMap<object, BranchQueue>();
 
 /** One caller's exclusive use of a subject. Its own callees queue inside it, so it is re-entrant. */
 export class HeldLock {
-  private readonly callees: BranchQueue;
-  private isHeld = true;
+  readonly callees: BranchQueue;
+  private wasReleased = false;
 
   private constructor(
     readonly subject: object,
@@ -19,6 +19,10 @@ export class HeldLock {
     poolKey: PoolKey | undefined,
   ) {
     this.callees = new BranchQueue(poolKey);
+  }
+
+  get isHeld(): boolean {
+    return !this.wasReleased;
   }
 
   /** Resolves when nobody else holds `subject`. `held` is the lock in the caller's context. */
@@ -47,7 +51,7 @@ export class HeldLock {
 
   /** Callees that were not awaited keep the lock until the last of them has released its own. */
   release(): void {
-    this.isHeld = false;
+    this.wasReleased = true;
     HeldLock.passOn(this);
   }
 

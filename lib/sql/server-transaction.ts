@@ -56,7 +56,7 @@ export class ServerTransaction {
   }
 
   async readIsolation(): Promise<IsolationLevel> {
-    const { row } = await this.queue.execute(this.queue.connection.isolationQuery);
+    const { row } = await this.queue.execute(this.queue.connection.isolationQuery, []);
     const isolation = String(row!.at(-1)).toLowerCase().replace('-', ' ') as IsolationLevel;
     this.setModes({ isolation });
     return isolation;

@@ -80,7 +80,7 @@ export class StatementQueue {
   }
 
   get innermost(): Level | undefined {
-    return this.levels[this.levels.length - 1];
+    return this.levels.at(-1);
   }
 
   get hasOpenStream(): boolean {

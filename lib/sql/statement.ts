@@ -68,6 +68,7 @@ export abstract class Statement<Connection = unknown> {
 export interface Reply {
   /** PostgreSQL's tag, such as `ROLLBACK` for a `COMMIT` that was one. */
   readonly command?: string;
+  /** The first row of a statement that was given `values`, even none. */
   readonly row?: readonly unknown[] | undefined;
 }
 

@@ -126,9 +126,9 @@ export class Transaction implements Level {
     return this.root.state === 'committed' && !this.current;
   }
 
-  /** A serialization failure or a deadlock was reported, whatever became of the error. */
+  /** A serialization failure or a deadlock was reported at any level, whatever became of the error. */
   get sawConflict(): boolean {
-    return this.root.conflicted;
+    return this.conflicted;
   }
 
   /** The last error that one of its statements got. */

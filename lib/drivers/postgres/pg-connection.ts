@@ -99,8 +99,8 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   }
 
   execute(text: string, values: unknown[] | undefined, callback: ReplyCallback): void {
-    // As an array of texts, whatever type parsers the app has set.
-    const config = { text, values, rowMode: 'array', types: AS_TEXT };
+    // A row comes as an array of texts, whatever type parsers the app has set.
+    const config = values ? { text, values, rowMode: 'array', types: AS_TEXT } : text;
     this.forward(config, (error: unknown, result?: QueryArrayResult) =>
       callback(error, result && { command: result.command, row: result.rows[0] }),
     );
