@@ -13,6 +13,7 @@ const project = (displayName, pattern) => ({
     '^nestjs-pool$': '<rootDir>/lib/index.ts',
     '^nestjs-pool/otel$': '<rootDir>/lib/telemetry/index.ts',
     '^nestjs-pool/(core|testing|admin|prisma)$': '<rootDir>/lib/$1/index.ts',
+    '^nestjs-pool/(typeorm|knex|mikro-orm)$': '<rootDir>/lib/orms/$1/index.ts',
     '^nestjs-pool/(.+)$': '<rootDir>/lib/drivers/$1/index.ts',
     '^(\\.{1,2}/.*)\\.js$': '$1',
     '^(\\./require-\\w+)\\.cjs$': '$1.cts',

@@ -11,6 +11,11 @@ export interface PoolExtension {
   };
 }
 
+interface PrismaClient {
+  _engine?: { name?: string };
+  $extends(extension: PoolExtension): unknown;
+}
+
 /**
  * A Prisma client extension that keeps each query in its caller's context, and so in its caller's
  * transaction, tenant session and key. Apply it after any other extension.
@@ -20,7 +25,7 @@ export interface PoolExtension {
  * ```
  */
 export function poolExtension(): PoolExtension {
-  return {
+  const extension: PoolExtension = {
     name: 'nestjs-pool',
     query: {
       async $allOperations({ args, query }) {
@@ -31,4 +36,20 @@ export function poolExtension(): PoolExtension {
       },
     },
   };
+  // Prisma shows its client only to an extension that is a function.
+  const apply = (client: PrismaClient) => {
+    warnOfRustEngine(client);
+    return client.$extends(extension);
+  };
+  return Object.defineProperties(apply, Object.getOwnPropertyDescriptors(extension)) as never;
+}
+
+/** That engine calls the driver from threads of its own, and the async context is not known to follow. */
+function warnOfRustEngine({ _engine: engine }: PrismaClient): void {
+  if (engine?.name !== 'LibraryEngine' && engine?.name !== 'BinaryEngine') return;
+  process.emitWarning(
+    "Prisma's Rust engine may send a query outside its caller's transaction and tenant. Set " +
+      'engineType = "client" in the generator of schema.prisma, or upgrade to Prisma 7.',
+    { code: 'PRISMA_RUST_ENGINE' },
+  );
 }

@@ -23,7 +23,7 @@ function describeOrm(orm, server) {
     let database;
     let app;
     const start = async (config, abandoned) => {
-      const factory = server.factory(database.url);
+      const factory = server.factory({ [server.urlOption]: database.url, ...orm.connectsWith });
       app = await startApp(orm, { factory, config: { maxTotal: 3, ...config }, abandoned });
       return app;
     };
@@ -31,14 +31,19 @@ function describeOrm(orm, server) {
 
     before(async () => (database = await createDatabase(server)));
     after(() => database.drop());
-    beforeEach(() => database.query('DELETE FROM items'));
+    beforeEach(() => ((app = undefined), database.query('DELETE FROM items')));
     afterEach(async () => {
+      if (!app) return;
       try {
         await until(() => assert.deepEqual(app.pool.holders(), []));
       } finally {
         await app.close();
       }
       assert.deepEqual(uncaught.splice(0), []);
+      assert.deepEqual(
+        app.logs.map(String).filter((entry) => entry.includes('has no effect')),
+        [],
+      );
     });
 
     behaviour('reads the same values as on its own pool, in a transaction too', async () => {
@@ -204,6 +209,96 @@ function describeOrm(orm, server) {
         ['xx', 'xx'],
       );
     });
+
+    /** Adds a letter to what a locking read found, so that a lost update shows. */
+    const append = async (db, afterLocking) => {
+      const { tenant } = await db.lock(1);
+      await afterLocking?.();
+      await db.execute(`UPDATE items SET tenant = '${tenant}x' WHERE id = 1`);
+    };
+
+    behaviour(
+      'locks a row in the shared transaction, so that two requests take turns',
+      async () => {
+        const { db, pools } = await start();
+        await database.query("INSERT INTO items VALUES (1, '')");
+        const locked = Promise.withResolvers();
+        const first = pools.transaction('db', () =>
+          append(db, () => {
+            locked.resolve();
+            return until(async () =>
+              assert.equal((await database.query(server.lockWaits)).length, 1),
+            );
+          }),
+        );
+        await Promise.race([locked.promise, first]);
+        await Promise.all([first, pools.transaction('db', () => append(db))]);
+        assert.equal((await db.find(1)).tenant, 'xx');
+      },
+    );
+
+    behaviour('loses no update between its own transactions that join in parallel', async () => {
+      const { db, pools } = await start();
+      await database.query("INSERT INTO items VALUES (1, '')");
+      await pools.transaction('db', () =>
+        Promise.all(range(3).map(() => db.transaction((tx) => append(tx)))),
+      );
+      assert.equal((await db.find(1)).tenant, 'xxx');
+    });
+
+    if (server === postgres) {
+      behaviour('ends the local settings of its own transaction that joins', async () => {
+        const { db, pools } = await start();
+        await database.query("INSERT INTO items VALUES (1, ''), (2, ''), (3, '')");
+        const mark = (on, id) =>
+          on.execute(
+            `UPDATE items SET tenant = coalesce(current_setting('app.tenant', true), '') WHERE id = ${id}`,
+          );
+        const markAs = (tenant, id) =>
+          db.transaction(async (tx) => {
+            await tx.execute(`SELECT set_config('app.tenant', '${tenant}', true)`);
+            await mark(tx, id);
+          });
+        await pools.transaction('db', async () => {
+          await Promise.all([markAs('a', 1), markAs('b', 2)]);
+          await mark(db, 3);
+        });
+        assert.deepEqual(
+          (await db.items()).map(({ tenant }) => tenant),
+          ['a', 'b', ''],
+        );
+      });
+    }
+
+    behaviour(
+      'calls its after-commit hook after the real commit, never a rollback',
+      async (test) => {
+        const { db, pools } = await start();
+        if (!db.addThen) return test.skip('It has no such hook.');
+        const called = [];
+        const add = (id) =>
+          db.addThen(id, async () => void called.push([id, await database.ids()]));
+        const addAndFail = (id) => () => add(id).then(() => Promise.reject(failure));
+
+        await add(1);
+        await assert.rejects(pools.transaction('db', addAndFail(2)), failure);
+        await pools.transaction('db', async () => {
+          await assert.rejects(
+            pools.transaction('db', addAndFail(3), { propagation: 'nested' }),
+            failure,
+          );
+          await add(4);
+          await database.ids();
+          assert.deepEqual(called, [[1, [1]]]);
+        });
+        await until(() =>
+          assert.deepEqual(called, [
+            [1, [1]],
+            [4, [1, 4]],
+          ]),
+        );
+      },
+    );
 
     behaviour('works under a lease that fills the pool', async () => {
       const { db, pools } = await start({ maxTotal: 1 });

@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
+import { postgresFactory } from 'nestjs-pool/postgres';
+import { poolExtension } from 'nestjs-pool/prisma';
 import { ON_POSTGRES } from './orms/index.mjs';
 import { clientOn, prismaOnPostgres } from './orms/prisma.mjs';
 import { startApp } from './support/app.mjs';
@@ -75,6 +77,35 @@ for (const route of ROUTES) {
     });
   }
 }
+
+void it(
+  "Prisma's recipe for row-level security holds inside a transaction",
+  options,
+  async (test) => {
+    const factory = postgresFactory({
+      connectionString: tenants.database.url,
+      options: `-c role=${tenants.role}`,
+    });
+    const { pool, pools, close } = await startApp(prismaOnPostgres, { factory });
+    test.after(close);
+    const base = clientOn(pool);
+    async function readAs(tenant) {
+      async function $allOperations({ args, query }) {
+        const set = base.$executeRaw`SELECT set_config('app.tenant', ${tenant}, true)`;
+        return (await base.$transaction([set, query(args)]))[1];
+      }
+      const scoped = base.$extends({ query: { $allModels: { $allOperations } } });
+      return ownersOf(await scoped.$extends(poolExtension()).item.findMany());
+    }
+    await pools.transaction('db', async () => {
+      assert.deepEqual(
+        await Promise.all(TENANTS.map(readAs)),
+        TENANTS.map((tenant) => [tenant]),
+      );
+      assert.deepEqual(await base.$extends(poolExtension()).item.findMany(), []);
+    });
+  },
+);
 
 void describe("Prisma's batches", () => {
   void it('keep array transactions of one tick apart', options, async (test) => {

@@ -46,6 +46,8 @@ export interface PoolInternals<T extends object> {
   readonly maxWaitMillis: number;
   readonly factory: KeyedPooledObjectFactory<T>;
   readonly abandoned: ResolvedAbandonedConfig;
+  /** Writes one entry to the pool's log. */
+  warn(code: string, message: string): void;
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
   borrow(
     key: string | undefined,

@@ -11,7 +11,12 @@ import { addressOf } from '../../sql/factory/server-address.js';
 import { endLoan } from '../../sql/sql-handle.js';
 import { ConnectionHealth } from './connection-health.js';
 import { coreOf, failCommands, isOpen, resetOnServer } from './core-connection.js';
-import { identifySession, killSession, type SessionIdentity } from './kill-session.js';
+import {
+  identifySession,
+  killSession,
+  killStatement,
+  type SessionIdentity,
+} from './kill-session.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { selectRow } from './select-row.js';
 import { SessionStatus } from './session-status.js';
@@ -106,4 +111,10 @@ export function closeConnection(connection: Connection, reason: DestroyReason): 
     failCommands(core, status.causeOfDeath ?? interruptedError(reason));
     if (identity) await killSession(identity, sameServer, signal);
   });
+}
+
+export async function cancelStatement(connection: Connection, signal: AbortSignal): Promise<void> {
+  const { identity, sameServer } = opened.get(connection)!;
+  if (!identity) throw new Error('The server does not say which session this connection has.');
+  await killStatement(identity, sameServer, signal);
 }

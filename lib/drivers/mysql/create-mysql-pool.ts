@@ -1,6 +1,9 @@
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { noop } from '../../core/utils/promises.js';
+import { OrmLink } from '../../orms/common/orm-link.js';
+import { type Settings, settingsCheck } from '../../orms/common/settings-check.js';
+import { serveAsConnectionPool } from '../../orms/knex/connection-pool-option.js';
 import {
   type DropInOptions,
   readDropInOptions,
@@ -8,10 +11,13 @@ import {
 } from '../../sql/drop-in/drop-in-options.js';
 import { DropIn } from '../../sql/drop-in/drop-in.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
+import { compareMysqlSettings } from './compare-settings.js';
 import { coreOf } from './core-connection.js';
 import { mysqlDriver } from './mysql-driver.js';
 import { mysqlDialect } from './mysql.dialect.js';
-import { poolConnection, type ValueSettings, valueSettingsIn } from './pool-connection.js';
+import { mysqlOrmDriver } from './orm-driver.js';
+import { poolCluster } from './pool-cluster.js';
+import { poolConnection, valueSettingsIn } from './pool-connection.js';
 
 type ConnectionCallback = (error: unknown, connection?: mysql.PoolConnection) => void;
 
@@ -23,9 +29,12 @@ function makePool(
   maker: string,
   pool: SqlPool,
   options: DropInOptions,
-  settings: ValueSettings | undefined,
+  config: unknown,
 ): mysql.Pool {
-  const dropIn = new DropIn(pool, mysqlDialect, options, maker);
+  const given = (typeof config === 'string' ? { uri: config } : Object(config)) as Settings;
+  const settings = valueSettingsIn(given);
+  const check = settingsCheck(pool, 'mysqlFactory', given, compareMysqlSettings);
+  const dropIn = new DropIn(pool, mysqlDialect, options, maker, check);
   const face = mysqlDriver.load().createPool({ ...settings });
   let ended: Promise<void> | undefined;
 
@@ -56,21 +65,31 @@ function makePool(
   });
 }
 
+function poolMaker(maker: string, pool: SqlPool, given: DropInOptions | undefined) {
+  const options = readDropInOptions(maker, pool, given);
+  const createPool = (config?: unknown): mysql.Pool => {
+    const face = link.attachTo(makePool(maker, pool, options, config));
+    serveAsConnectionPool(face);
+    return face;
+  };
+  const link = new OrmLink(pool, options, mysqlOrmDriver(createPool));
+  return { createPool, link };
+}
+
 /**
  * A mysql2 pool for an ORM, whose connections are leases of `pool`. Inside a transaction on `pool`,
  * its statements join that. Its `end()` leaves `pool` open. Call `promise()` for the promise API.
  */
 export function createMysqlPool(pool: SqlPool, options?: DropInOptions): mysql.Pool {
-  const maker = 'createMysqlPool';
-  return makePool(maker, pool, readDropInOptions(maker, pool, options), undefined);
+  return poolMaker('createMysqlPool', pool, options).createPool();
 }
 
 /** A stand-in for the `mysql2` module whose pools are `createMysqlPool()`'s, for TypeORM's `driver`. */
 export function createMysqlDriver(pool: SqlPool, options?: DropInOptions): typeof mysql {
-  const maker = 'createMysqlDriver';
-  const checked = readDropInOptions(maker, pool, options);
-  const createPool = (config: unknown) => makePool(maker, pool, checked, valueSettingsIn(config));
-  return Object.create(mysqlDriver.load(), {
+  const { createPool, link } = poolMaker('createMysqlDriver', pool, options);
+  const driver = Object.create(mysqlDriver.load(), {
     createPool: { value: createPool, enumerable: true },
+    createPoolCluster: { value: () => poolCluster(pool, createPool), enumerable: true },
   }) as typeof mysql;
+  return link.attachTo(driver);
 }

@@ -108,7 +108,7 @@ async function closesSoon({ connection }: Client): Promise<boolean> {
 }
 
 /** Sending the request through a client gives it the same route and TLS settings. */
-async function cancel(client: Client, signal: AbortSignal): Promise<void> {
+export async function cancel(client: Client, signal: AbortSignal): Promise<void> {
   const { config, address } = opened.get(client)!;
   const messenger = newClient(config).on('error', () => {});
   let sent = false;

@@ -2,6 +2,9 @@ import type pg from 'pg';
 import { matching } from '../../core/config/value-types.js';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
 import { noop } from '../../core/utils/promises.js';
+import { OrmLink } from '../../orms/common/orm-link.js';
+import { type Settings, settingsCheck } from '../../orms/common/settings-check.js';
+import { serveAsConnectionPool } from '../../orms/knex/connection-pool-option.js';
 import { asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
@@ -10,6 +13,9 @@ import {
   type SqlPool,
 } from '../../sql/drop-in/drop-in-options.js';
 import { DropIn } from '../../sql/drop-in/drop-in.js';
+import { comparePgSettings } from './compare-settings.js';
+import { pgOrmDriver } from './orm-driver.js';
+import { settingsForOtherPg } from './other-pg-copy.js';
 import { pgDriver } from './pg-driver.js';
 import {
   type Callback,
@@ -21,6 +27,7 @@ import {
   rejection,
 } from './pg-statement.js';
 import { postgresDialect } from './postgres.dialect.js';
+import { keepingMessageListeners } from './server-messages.js';
 
 export interface PgPoolOptions extends DropInOptions {
   /** Type parsers for this pool's statements alone, as `pg.Pool` takes them. */
@@ -43,8 +50,10 @@ class PgDropIn {
     pool: SqlPool,
     private readonly options: PgPoolOptions,
     private readonly onConnect?: (client: pg.Client) => unknown,
+    settings: Settings = {},
   ) {
-    this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool');
+    const check = settingsCheck(pool, 'postgresFactory', settings, comparePgSettings);
+    this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool', check);
     const watch = () => this.dropIn.onNewConnection((client) => this.greet(client as pg.Client));
     if (onConnect) watch();
     face.on('newListener' as 'error', (event: unknown) => {
@@ -180,27 +189,28 @@ function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undef
   const options = readDropInOptions(maker, pool, given, [['types', typeParsers]]);
   const stats = () => pool.internals.stats();
 
-  return class Pool extends pgDriver.load().Pool {
+  class Pool extends pgDriver.load().Pool {
     constructor(config?: pg.PoolConfig) {
       const types = config?.types ?? options.types;
       super(types && { types });
       const { onConnect } = (config ?? {}) as { onConnect?: (client: pg.Client) => unknown };
-      const dropIn = new PgDropIn(this, pool, { ...options, types }, onConnect);
+      const dropIn = new PgDropIn(this, pool, { ...options, types }, onConnect, { ...config });
       const method = (value: unknown) => ({ value, writable: true, configurable: true });
       Object.defineProperties(this, {
         connect: method(dropIn.connect.bind(dropIn)),
         query: method(dropIn.query.bind(dropIn)),
         end: method(dropIn.end.bind(dropIn)),
-        // Kysely would use it to connect by itself, with settings that this pool does not have.
-        Client: method(undefined),
         totalCount: { get: () => stats().numActive + stats().numIdle },
         idleCount: { get: () => stats().numIdle },
         waitingCount: { get: () => stats().numWaiters },
       });
       const max = () => pool.internals.capsOf(undefined).total;
       Object.defineProperty(this.options, 'max', { get: max, set: noop });
+      serveAsConnectionPool(link.attachTo(Object.assign(this, settingsForOtherPg(this))));
     }
-  };
+  }
+  const link: OrmLink = new OrmLink(pool, options, pgOrmDriver(Pool));
+  return { Pool, link };
 }
 
 /**
@@ -208,10 +218,11 @@ function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undef
  * statements join that. Its `end()` leaves `pool` open.
  */
 export function createPgPool(pool: SqlPool, options?: PgPoolOptions): pg.Pool {
-  return new (poolClassFor('createPgPool', pool, options))();
+  return new (poolClassFor('createPgPool', pool, options).Pool)();
 }
 
 /** A stand-in for the `pg` module whose `Pool` is `createPgPool()`'s, for TypeORM's `driver`. */
 export function createPgDriver(pool: SqlPool, options?: PgPoolOptions): typeof pg {
-  return { ...pgDriver.load(), Pool: poolClassFor('createPgDriver', pool, options), native: null };
+  const { Pool, link } = poolClassFor('createPgDriver', pool, options);
+  return link.attachTo({ ...pgDriver.load(), Pool: keepingMessageListeners(Pool), native: null });
 }

@@ -11,3 +11,4 @@ export type { PostgresConfig, PostgresFactoryOptions } from './postgres.factory.
 export type { SessionSettings } from './session-settings.js';
 export type { SessionOptions } from './with-sessions.js';
 export { createSequelizeHooks } from './sequelize-hooks.js';
+export type { SequelizeHooks } from '../../orms/sequelize/sequelize.interface.js';

@@ -1,21 +1,73 @@
-import type { CustomTypesConfig, Pool, PoolClient } from 'pg';
-import { createPgPool } from './create-pg-pool.js';
+import type { Client, CustomTypesConfig } from 'pg';
+import { OrmLink } from '../../orms/common/orm-link.js';
+import { sequelizeHooks } from '../../orms/sequelize/sequelize-hooks.js';
+import type {
+  ConnectionManager,
+  Sequelize,
+  SequelizeDialect,
+  SequelizeHooks,
+} from '../../orms/sequelize/sequelize.interface.js';
+import type { SqlPool } from '../../sql/drop-in/drop-in-options.js';
+import { createPgPool, type PgPoolOptions } from './create-pg-pool.js';
 
-/** The parts of Sequelize 6's connection manager that are replaced or used here. */
-interface ConnectionManager extends CustomTypesConfig {
-  pool: object;
+interface PostgresManager extends ConnectionManager, CustomTypesConfig {
   nameOidMap: object;
-  connect(): Promise<PoolClient>;
-  disconnect(client: PoolClient): void;
-  _refreshDynamicOIDs(client: PoolClient): Promise<void>;
+  _refreshDynamicOIDs(client: object): Promise<void>;
 }
 
-interface Sequelize {
-  options: { dialect: string; replication?: unknown };
-  connectionManager: ConnectionManager;
-}
+/** The `dialectOptions` that Sequelize gives pg. */
+const PASSED_ON = [
+  'application_name',
+  'binary',
+  'client_encoding',
+  'connectionTimeoutMillis',
+  'idle_in_transaction_session_timeout',
+  'keepAlive',
+  'lock_timeout',
+  'options',
+  'query_timeout',
+  'ssl',
+  'statement_timeout',
+  'stream',
+];
 
-type PgPoolArguments = Parameters<typeof createPgPool>;
+const managerOf = (sequelize: Sequelize) => sequelize.connectionManager as PostgresManager;
+
+const dialectWith = (ownTypes: CustomTypesConfig | undefined): SequelizeDialect => ({
+  settings(sequelize, { dialectOptions = {} }) {
+    const manager = managerOf(sequelize);
+    return {
+      ...Object.fromEntries(PASSED_ON.map((name) => [name, dialectOptions[name]])),
+      types: ownTypes ?? { getTypeParser: manager.getTypeParser.bind(manager) },
+    };
+  },
+
+  async setUp({ options }, { dialectOptions, keepDefaultTimezone }, connection) {
+    const client = connection as Client;
+    const level = (dialectOptions?.clientMinMessages ?? options.clientMinMessages ?? 'warning') as
+      string | false;
+    const zone = client.escapeLiteral(options.timezone);
+    // As a zone's name, an offset would have the opposite sign.
+    const isOffset = /^[+-]?\d/.test(options.timezone);
+    const statements = [
+      // Sequelize's escaping relies on it.
+      options.standardConformingStrings !== false && 'SET standard_conforming_strings = on',
+      level &&
+        level.toLowerCase() !== 'ignore' &&
+        `SET client_min_messages = ${client.escapeLiteral(level)}`,
+      !keepDefaultTimezone &&
+        `SET TIME ZONE ${isOffset ? `INTERVAL ${zone} HOUR TO MINUTE` : zone}`,
+    ].filter(Boolean);
+    if (statements.length > 0) await client.query(statements.join('; '));
+  },
+
+  // Sequelize finds its parsers by each type's number, which it learns on its first connection.
+  prepare(sequelize, client) {
+    const manager = managerOf(sequelize);
+    const isKnown = Object.keys(manager.nameOidMap).length > 0;
+    return isKnown ? undefined : manager._refreshDynamicOIDs(client);
+  },
+});
 
 /**
  * Makes Sequelize 6 take its connections from `pool`. The options are those of `createPgPool`.
@@ -24,49 +76,6 @@ type PgPoolArguments = Parameters<typeof createPgPool>;
  * new Sequelize({ dialect: 'postgres', hooks: createSequelizeHooks(pool) });
  * ```
  */
-export function createSequelizeHooks(
-  pool: PgPoolArguments[0],
-  options?: PgPoolArguments[1],
-): { beforeConnect(): void; beforePoolAcquire(): void } {
-  const attached = new WeakSet<Sequelize>();
-  // Now, so that wrong options fail at start-up, and the app knows to name its routes as holders.
-  createPgPool(pool, options);
-
-  // Sequelize has no option for a pool, but runs one of these hooks before it first uses its own.
-  function attach(this: Sequelize): void {
-    if (attached.has(this)) return;
-    const manager = this.connectionManager;
-    if (this.options.dialect !== 'postgres' || this.options.replication) {
-      throw new TypeError('createSequelizeHooks needs the postgres dialect, without replication.');
-    }
-    const types = { getTypeParser: manager.getTypeParser.bind(manager) };
-    replacePool(manager, createPgPool(pool, { types, ...options }));
-    attached.add(this);
-  }
-
-  return { beforeConnect: attach, beforePoolAcquire: attach };
-}
-
-function replacePool(manager: ConnectionManager, pgPool: Pool): void {
-  // These two are used once, to ask the server for its version.
-  manager.connect = () => pgPool.connect();
-  manager.disconnect = (client) => client.release();
-
-  manager.pool = {
-    async acquire() {
-      const client = await pgPool.connect();
-      try {
-        // Sequelize finds its parsers by each type's number, which it learns on its first connection.
-        if (Object.keys(manager.nameOidMap).length === 0) await manager._refreshDynamicOIDs(client);
-      } catch (error) {
-        client.release();
-        throw error;
-      }
-      return client;
-    },
-    release: (client: PoolClient) => client.release(),
-    destroy: (client: PoolClient) => client.release(true),
-    drain: () => (pgPool.ending ? undefined : pgPool.end()),
-    destroyAllNow() {},
-  };
+export function createSequelizeHooks(pool: SqlPool, options?: PgPoolOptions): SequelizeHooks {
+  return sequelizeHooks(OrmLink.of(createPgPool(pool, options))!, dialectWith(options?.types));
 }

@@ -35,9 +35,13 @@ export function findRefusal(thrown: unknown): Refusal | undefined {
 
 function asRefusal(error: Thrown): Refusal | undefined {
   if (error.name === 'PrismaClientKnownRequestError') return fromPrisma(error);
+  if (!REFUSAL_CODES.has(error.code)) return undefined;
   // MikroORM and TypeORM copy every field. Other libraries use some of these codes, with no `pool`.
-  const isOurs = REFUSAL_CODES.has(error.code) && Object.hasOwn(error, 'pool');
-  return isOurs ? (error as unknown as Refusal) : undefined;
+  if (Object.hasOwn(error, 'pool')) return error as unknown as Refusal;
+  // The promise API of an older mysql2 copies only the code and the message.
+  const { code, message } = error as unknown as Refusal;
+  const pool = 'sqlMessage' in error ? /^Pool "(.+?)"/.exec(message)?.[1] : undefined;
+  return pool === undefined ? undefined : { code, message, pool };
 }
 
 /** Prisma keeps an error's code, message and `meta`, and drops the error. */

@@ -1,5 +1,8 @@
 import { HANDLE, handleBehind } from '../../core/handle/lease-handle.js';
 
+/** The property in which such a client has the driver's own. */
+export const CONNECTION = Symbol('connection');
+
 /**
  * What an ORM takes for the driver's own client. `own` has the methods that replace the driver's, and
  * takes whatever the ORM assigns, so that nothing is left on the connection for its next user.
@@ -12,6 +15,7 @@ export function asClient<Client>(
   return new Proxy(own, {
     get(target, name, client) {
       if (Object.hasOwn(target, name)) return Reflect.get(target, name) as unknown;
+      if (name === CONNECTION) return object;
       if (name === HANDLE) return read(name);
       const value: unknown = Reflect.get(object, name);
       // ORMs read a client's id and flags even after its lease has ended.

@@ -40,6 +40,8 @@ export class DropIn {
     private readonly options: DropInOptions,
     /** The function that made it, which names its leases when nothing else does. */
     maker: string,
+    /** Throws if a connection is not fit for the ORM's settings. */
+    private readonly check?: (object: object) => void,
   ) {
     this.nameAfter = holderNamer(maker);
     this.loanHooks = registerDropIn(pool);
@@ -70,6 +72,7 @@ export class DropIn {
     const open: Open = (holding, request, isOwn, transaction) => {
       let checkout: Checkout;
       try {
+        this.check?.(holding.lease.object);
         checkout = this.open(holding, request, isOwn, transaction);
       } catch (error) {
         // The pool's objects are not this driver's connections.

@@ -44,6 +44,7 @@ function operations(db, dialect) {
     add: (id, tenant) => db.insert(items).values({ id, tenant }),
     items: () => db.select().from(items).orderBy(items.id),
     find: async (id) => (await db.select().from(items).where(eq(items.id, id)))[0],
+    lock: async (id) => (await db.select().from(items).where(eq(items.id, id)).for('update'))[0],
     execute: (text) => db.execute(sql.raw(text)),
     sample: () => db.select().from(samples),
     stream: dialect === mysql && (() => db.select().from(items).orderBy(items.id).iterator()),

@@ -1,5 +1,8 @@
 import knex from 'knex';
+import { bindKnex } from 'nestjs-pool/knex';
+import { createMysqlPool } from 'nestjs-pool/mysql';
 import { createPgPool } from 'nestjs-pool/postgres';
+import { databaseOf } from '../support/servers.mjs';
 
 const migrationSource = {
   getMigrations: async () => ['first'],
@@ -18,6 +21,7 @@ function operations(db) {
     add: (id, tenant = null) => db('items').insert({ id, tenant }),
     items: () => db('items').orderBy('id'),
     find: (id) => db('items').where({ id }).first(),
+    lock: (id) => db('items').where({ id }).forUpdate().first(),
     execute: (text) => db.raw(text),
     sample: () => db('samples'),
     stream: () => db('items').orderBy('id').stream(),
@@ -28,9 +32,14 @@ function operations(db) {
   };
 }
 
-export const knexOnPostgres = {
+const knexOn = (client, createPool) => ({
   name: 'Knex',
-  onPool: (pool) =>
-    operations(knex({ client: 'pg', connectionPool: createPgPool(pool), log: { warn() {} } })),
-  onOwnPool: (connection) => operations(knex({ client: 'pg', connection })),
-};
+  async onPool(pool) {
+    const connection = { database: await databaseOf(pool) };
+    return operations(bindKnex(knex({ client, connection, log: { warn() {} } }), createPool(pool)));
+  },
+  onOwnPool: (connection) => operations(knex({ client, connection })),
+});
+
+export const knexOnPostgres = knexOn('pg', createPgPool);
+export const knexOnMysql = knexOn('mysql2', createMysqlPool);

@@ -1,10 +1,12 @@
 import { Kysely, MysqlDialect, PostgresDialect, sql } from 'kysely';
-import { Migrator } from 'kysely/migration';
 import mysql from 'mysql2';
 import { createMysqlPool } from 'nestjs-pool/mysql';
 import { createPgPool } from 'nestjs-pool/postgres';
 import pg from 'pg';
 import Cursor from 'pg-cursor';
+import { IS_OLDER } from '../support/versions.mjs';
+
+const { Migrator } = await import(IS_OLDER ? 'kysely' : 'kysely/migration');
 
 const first = {
   async up(db) {
@@ -19,6 +21,7 @@ function operations(db) {
     add: (id, tenant) => db.insertInto('items').values({ id, tenant }).execute(),
     items: () => items.execute(),
     find: (id) => items.where('id', '=', id).executeTakeFirst(),
+    lock: (id) => items.where('id', '=', id).forUpdate().executeTakeFirst(),
     execute: (text) => sql.raw(text).execute(db),
     sample: () => db.selectFrom('samples').selectAll().execute(),
     stream: () => items.stream(2),

@@ -1,7 +1,9 @@
 import { PrismaPg } from '@prisma/adapter-pg';
+import { createMariadbPool } from 'nestjs-pool/mysql';
 import { createPgPool } from 'nestjs-pool/postgres';
 import { poolExtension } from 'nestjs-pool/prisma';
-import { PrismaClient } from '../dist/built/dist/prisma/client.js';
+import { PrismaClient } from '#prisma';
+import { IS_OLDER } from '../support/versions.mjs';
 
 const ISOLATION = { serializable: 'Serializable' };
 
@@ -11,6 +13,8 @@ function operations(prisma) {
     add: (id, tenant) => prisma.item.create({ data: { id, tenant } }),
     items: () => prisma.item.findMany({ orderBy: { id: 'asc' } }),
     find: (id) => prisma.item.findUnique({ where: { id } }),
+    lock: async (id) =>
+      (await prisma.$queryRaw`SELECT * FROM items WHERE id = ${id} FOR UPDATE`)[0],
     execute: (text) => prisma.$queryRawUnsafe(text),
     sample: () => prisma.sample.findMany(),
     // Prisma Migrate is a program of its own, with its own connection, so there is no `migrate`.
@@ -29,5 +33,20 @@ export const clientOn = (pool) => new PrismaClient({ adapter: new PrismaPg(creat
 export const prismaOnPostgres = {
   name: 'Prisma',
   onPool: (pool) => operations(clientOn(pool).$extends(poolExtension())),
-  onOwnPool: (url) => operations(new PrismaClient({ adapter: new PrismaPg(url) })),
+  onOwnPool: (connectionString) =>
+    operations(new PrismaClient({ adapter: new PrismaPg({ connectionString }) })),
+};
+
+async function onMysql(poolOrUrl) {
+  const { PrismaMariaDb } = await import('@prisma/adapter-mariadb');
+  const { PrismaClient } = await import('#prisma-mysql');
+  return new PrismaClient({ adapter: new PrismaMariaDb(poolOrUrl) });
+}
+
+/** Prisma 6's adapter for MySQL takes no pool. */
+export const prismaOnMysql = !IS_OLDER && {
+  name: 'Prisma',
+  onPool: async (pool) =>
+    operations((await onMysql(createMariadbPool(pool))).$extends(poolExtension())),
+  onOwnPool: async (url) => operations(await onMysql(url)),
 };

@@ -1,7 +1,9 @@
-import { createSequelizeHooks } from 'nestjs-pool/postgres';
+import * as mysql from 'nestjs-pool/mysql';
+import * as postgres from 'nestjs-pool/postgres';
 import { DataTypes, Sequelize } from 'sequelize';
+import { databaseOf } from '../support/servers.mjs';
 
-const options = { dialect: 'postgres', logging: false, define: { timestamps: false } };
+const options = { logging: false, define: { timestamps: false } };
 
 function withModels(sequelize) {
   const id = () => ({ type: DataTypes.INTEGER, primaryKey: true });
@@ -12,11 +14,13 @@ function withModels(sequelize) {
     day: DataTypes.DATEONLY,
     big: DataTypes.BIGINT,
     amount: DataTypes.DECIMAL,
-    doc: DataTypes.JSONB,
-    tags: DataTypes.ARRAY(DataTypes.TEXT),
-    days: DataTypes.ARRAY(DataTypes.DATEONLY),
+    doc: DataTypes.JSON,
     bytes: DataTypes.BLOB,
-    span: DataTypes.RANGE(DataTypes.INTEGER),
+    ...(sequelize.getDialect() === 'postgres' && {
+      tags: DataTypes.ARRAY(DataTypes.TEXT),
+      days: DataTypes.ARRAY(DataTypes.DATEONLY),
+      span: DataTypes.RANGE(DataTypes.INTEGER),
+    }),
   });
   return operations(sequelize);
 }
@@ -27,6 +31,12 @@ function operations(sequelize, transaction) {
     add: (id, tenant) => item.create({ id, tenant }, { transaction }),
     items: () => item.findAll({ order: ['id'], raw: true, transaction }),
     find: (id) => item.findByPk(id, { raw: true, transaction }),
+    lock: (id) => item.findByPk(id, { raw: true, lock: true, transaction }),
+    addThen: (id, hook) =>
+      sequelize.transaction(async (transaction) => {
+        transaction.afterCommit(hook);
+        await item.create({ id }, { transaction });
+      }),
     execute: (text) => sequelize.query(text, { transaction }),
     sample: () => sample.findAll({ raw: true }),
     async migrate() {
@@ -44,8 +54,17 @@ function operations(sequelize, transaction) {
   };
 }
 
-export const sequelizeOnPostgres = {
+const sequelizeOn = (dialect, { createSequelizeHooks }) => ({
   name: 'Sequelize',
-  onPool: (pool) => withModels(new Sequelize({ ...options, hooks: createSequelizeHooks(pool) })),
+  async onPool(pool) {
+    const [database, hooks] = [await databaseOf(pool), createSequelizeHooks(pool)];
+    return withModels(new Sequelize({ ...options, dialect, database, hooks }));
+  },
   onOwnPool: (url) => withModels(new Sequelize(url, { ...options })),
+});
+
+export const sequelizeOnPostgres = sequelizeOn('postgres', postgres);
+export const sequelizeOnMysql = {
+  ...sequelizeOn('mysql', mysql),
+  connectsWith: { flags: ['-FOUND_ROWS'] },
 };

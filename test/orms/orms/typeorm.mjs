@@ -2,10 +2,11 @@ import { TypeOrmModule } from '@nestjs/typeorm';
 import { getPoolToken } from 'nestjs-pool';
 import { createMysqlDriver } from 'nestjs-pool/mysql';
 import { createPgDriver } from 'nestjs-pool/postgres';
+import { bindDataSource } from 'nestjs-pool/typeorm';
 import { DataSource, EntitySchema, Table } from 'typeorm';
 
 const id = { type: 'int', primary: true };
-const Item = new EntitySchema({
+export const Item = new EntitySchema({
   name: 'items',
   columns: { id, tenant: { type: 'text', nullable: true } },
 });
@@ -45,6 +46,16 @@ function operations(manager) {
     add: (id, tenant) => manager.save(Item, { id, tenant }),
     items: () => manager.find(Item, { order: { id: 'ASC' } }),
     find: (id) => manager.findOneBy(Item, { id }),
+    lock: (id) => manager.findOne(Item, { where: { id }, lock: { mode: 'pessimistic_write' } }),
+    addThen(id, hook) {
+      const runners = new WeakSet();
+      source.subscribers.push({
+        afterInsert: ({ entity, queryRunner }) =>
+          void (entity.id === id && runners.add(queryRunner)),
+        afterTransactionCommit: ({ queryRunner }) => runners.has(queryRunner) && hook(),
+      });
+      return manager.save(Item, { id });
+    },
     execute: (text) => manager.query(text),
     sample: async () => [
       await manager.find('samples'),
@@ -72,6 +83,7 @@ function typeOrm(type, createDriver, extra) {
       TypeOrmModule.forRootAsync({
         inject: [getPoolToken('db')],
         useFactory: (pool) => ({ ...options, driver: createDriver(pool), retryAttempts: 0 }),
+        dataSourceFactory: async (given) => bindDataSource(new DataSource(given)),
       }),
     ],
     onPool: (_pool, app) => operations(app.get(DataSource).manager),
@@ -81,4 +93,7 @@ function typeOrm(type, createDriver, extra) {
 }
 
 export const typeOrmOnPostgres = typeOrm('postgres', createPgDriver);
-export const typeOrmOnMysql = typeOrm('mysql', createMysqlDriver, { timezone: '+05:00' });
+export const typeOrmOnMysql = typeOrm('mysql', createMysqlDriver, {
+  timezone: '+05:00',
+  connectorPackage: 'mysql2',
+});

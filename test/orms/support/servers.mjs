@@ -6,12 +6,16 @@ import pg from 'pg';
 
 export const uniqueName = () => `orms_${randomBytes(5).toString('hex')}`;
 
+export const databaseOf = (pool) => pool.use((db) => db.database ?? db.config.database);
+
 export const postgres = {
   name: 'PostgreSQL',
   variable: 'DATABASE_URL',
   factory: postgresFactory,
+  urlOption: 'connectionString',
   drop: (name) => `DROP DATABASE ${name} WITH (FORCE)`,
   sleep: (seconds) => `SELECT pg_sleep(${seconds})::text`,
+  lockWaits: `SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`,
   async connect(url) {
     const client = new pg.Client(url);
     await client.connect();
@@ -35,8 +39,10 @@ export const mysql = {
   name: 'MySQL',
   variable: 'MYSQL_URL',
   factory: mysqlFactory,
+  urlOption: 'uri',
   drop: (name) => `DROP DATABASE ${name}`,
   sleep: (seconds) => `SELECT SLEEP(${seconds})`,
+  lockWaits: `SELECT 1 FROM information_schema.processlist WHERE db = database() AND id <> connection_id() AND info LIKE '%for update%' AND time_ms > 50`,
   async connect(url) {
     const client = await mysql2.createConnection(url);
     return { query: async (...args) => (await client.query(...args))[0], end: () => client.end() };

@@ -1,0 +1,25 @@
+import { promisify } from 'node:util';
+import type mysql from 'mysql2';
+import type { Connection } from 'mysql2/promise';
+import type { OrmDriver } from '../../orms/common/orm-link.js';
+import { cancelStatement } from './connection-lifecycle.js';
+import { coreOf } from './core-connection.js';
+
+/** What the ORMs' bindings need of mysql2. */
+export function mysqlOrmDriver(createPool: (config: unknown) => mysql.Pool): OrmDriver {
+  return {
+    database: 'mysql',
+    open(settings) {
+      const pool = createPool(settings);
+      return {
+        pool,
+        acquire: promisify(pool.getConnection.bind(pool)),
+        release: (client, destroy) =>
+          (client as mysql.PoolConnection)[destroy ? 'destroy' : 'release'](),
+        end: promisify(pool.end.bind(pool)),
+      };
+    },
+    connectionOf: (object) => coreOf(object as Connection),
+    cancel: (object, signal) => cancelStatement(object as Connection, signal),
+  };
+}

@@ -1,0 +1,21 @@
+import type pg from 'pg';
+import type { OrmDriver } from '../../orms/common/orm-link.js';
+import { cancel } from './client-lifecycle.js';
+
+/** What the ORMs' bindings need of pg. */
+export function pgOrmDriver(Pool: new (config: pg.PoolConfig) => pg.Pool): OrmDriver {
+  return {
+    database: 'postgres',
+    open(settings) {
+      const pool = new Pool(settings);
+      return {
+        pool,
+        acquire: () => pool.connect(),
+        release: (client, destroy) => (client as pg.PoolClient).release(destroy),
+        end: async () => (pool.ending ? undefined : pool.end()),
+      };
+    },
+    connectionOf: (object) => object,
+    cancel: (object, signal) => cancel(object as pg.Client, signal),
+  };
+}

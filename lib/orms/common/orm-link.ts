@@ -1,0 +1,152 @@
+import { AsyncResource } from 'node:async_hooks';
+import { innermostHolding, currentScope } from '../../context/scope.js';
+import { wantedSession } from '../../context/holding.js';
+import type { AnyPool } from '../../core/base-generic-object-pool.js';
+import { PoolConfigError } from '../../core/index.js';
+import { describeError } from '../../core/utils/text.js';
+import { registerDropIn } from '../../sql/drop-in-registry.js';
+import { CONNECTION } from '../../sql/drop-in/as-client.js';
+import type { DropInOptions } from '../../sql/drop-in/drop-in-options.js';
+import { transactionIn } from '../../sql/joining.js';
+import type { Settings } from './settings-check.js';
+
+/** The property in which a drop-in pool or driver has its link. */
+export const ORM_LINK = Symbol('nestjs-pool:orm-link');
+
+/** A drop-in pool, with the calls that differ between the drivers. */
+export interface Connections {
+  /** The driver's own kind of pool. */
+  readonly pool: object;
+  acquire(): Promise<object>;
+  release(client: object, destroy?: boolean): void;
+  end(): Promise<void>;
+}
+
+/** What the ORMs' bindings need of a driver. */
+export interface OrmDriver {
+  readonly database: 'postgres' | 'mysql';
+  /** Makes another drop-in on the same pool, for an ORM that would have connected with `settings`. */
+  open(settings: Settings): Connections;
+  /** What the driver's own pool would give a connect hook for this pooled object. */
+  connectionOf(object: object): object;
+  /** Has the server stop what a pooled object is running. */
+  cancel(object: object, signal: AbortSignal): Promise<void>;
+}
+
+/** The transaction that an ORM's statements join. */
+export interface JoinedTransaction {
+  afterCommit(hook: () => unknown): void;
+  afterRollback(hook: () => unknown): void;
+}
+
+const CANCEL_LIMIT_MILLIS = 5000;
+
+const claims = new WeakMap<AnyPool, Map<string, string>>();
+
+/** What an ORM's binding can ask of the pool behind a drop-in. */
+export class OrmLink {
+  constructor(
+    readonly pool: AnyPool,
+    private readonly options: DropInOptions,
+    readonly driver: OrmDriver,
+  ) {}
+
+  static of(dropIn: unknown): OrmLink | undefined {
+    return (dropIn as { [ORM_LINK]?: OrmLink } | undefined)?.[ORM_LINK];
+  }
+
+  /** `fault` says what to do, as an ORM with no drop-in would go round the pool. */
+  static require(dropIn: unknown, fault: string): OrmLink {
+    const link = OrmLink.of(dropIn);
+    if (!link) throw new PoolConfigError(undefined, [fault]);
+    return link;
+  }
+
+  /** Marks `dropIn` as this link's, and returns it. */
+  attachTo<DropIn extends object>(dropIn: DropIn): DropIn {
+    return Object.defineProperty(dropIn, ORM_LINK, { value: this });
+  }
+
+  /** The transaction that the running code's statements would join. */
+  transaction(): JoinedTransaction | undefined {
+    const transaction = transactionIn(currentScope(), this.pool, this.key());
+    const guarded = (hook: () => unknown) => () =>
+      void new Promise((resolve) => resolve(hook())).catch((error) =>
+        this.pool.internals.warn('AFTER_COMMIT_FAILED', describeError(error)),
+      );
+    return (
+      transaction && {
+        afterCommit: (hook) => transaction.afterCommit(AsyncResource.bind(guarded(hook))),
+        afterRollback: (hook) => transaction.whenRolledBack(guarded(hook)),
+      }
+    );
+  }
+
+  /** Gives the pool's transactions this isolation level, unless they name their own. */
+  setDefaultIsolation(level: string): void {
+    this.claim('isolationLevel', level.toLowerCase());
+  }
+
+  /** Tells the running code's key and session settings from all others. A plain pool has none. */
+  tenant(): string | undefined {
+    const parts = [this.key(), wantedSession(this.pool)];
+    return parts.some((part) => part !== undefined) ? JSON.stringify(parts) : undefined;
+  }
+
+  /** Throws if another ORM has set the pool's connections up otherwise, as the later would win. */
+  claim(setting: string, value: string): void {
+    const claimed = claims.get(this.pool) ?? new Map<string, string>();
+    if ((claimed.get(setting) ?? value) !== value) {
+      throw new PoolConfigError(this.pool.name, [
+        `two ORMs on it have different values for ${setting}. Give each a pool of its own`,
+      ]);
+    }
+    claims.set(this.pool, claimed.set(setting, value));
+  }
+
+  /** Opens a drop-in whose connections have each been through `setUp`, as on the ORM's own pool. */
+  open(settings: Settings, setUp: (connection: object) => Promise<void>): Connections {
+    const connections = this.driver.open(settings);
+    const isSetUp = Symbol('isSetUp');
+    const hooks = registerDropIn(this.pool);
+    const hook = (object: object) => {
+      const connection = this.driver.connectionOf(object);
+      if (isSetUp in connection) return undefined;
+      return setUp(connection).then(() => Object.assign(connection, { [isSetUp]: true }));
+    };
+    hooks.add(hook);
+
+    return {
+      ...connections,
+      async acquire() {
+        const client = await connections.acquire();
+        try {
+          // It was lent before the hook was added. A rollback may undo this, so it does not count.
+          if (!(isSetUp in client)) await setUp(client);
+          return client;
+        } catch (error) {
+          connections.release(client);
+          throw error;
+        }
+      },
+      end: () => connections.end().then(() => void hooks.delete(hook)),
+    };
+  }
+
+  /** Stops what a client from `open()` is running, with no need of a free connection. */
+  async cancel(client: object): Promise<void> {
+    const { pool, driver } = this;
+    const connection: unknown = Reflect.get(client, CONNECTION);
+    const lease = pool.internals
+      .leases()
+      .find(({ object }) => driver.connectionOf(object) === connection);
+    if (lease) await driver.cancel(lease.object, AbortSignal.timeout(CANCEL_LIMIT_MILLIS));
+  }
+
+  private key(): string | undefined {
+    const { pool } = this;
+    const { key = innermostHolding(currentScope(), pool)?.key } = this.options;
+    if (!pool.internals.isKeyed) return undefined;
+    return pool.checkKey(typeof key === 'function' ? key() : key);
+  }
+}

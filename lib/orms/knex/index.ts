@@ -1,0 +1,1 @@
+export { bindKnex } from './bind-knex.js';

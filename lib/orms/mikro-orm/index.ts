@@ -1,0 +1,1 @@
+export { bindDriver } from './bind-driver.js';

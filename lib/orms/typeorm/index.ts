@@ -1,0 +1,1 @@
+export { bindDataSource } from './bind-data-source.js';
