@@ -1,8 +1,10 @@
 import assert from 'node:assert/strict';
 import { after, afterEach, before, beforeEach, describe, it } from 'node:test';
+import { drizzleOnMysql } from './orms/drizzle.mjs';
 import { ON_MYSQL, ON_POSTGRES } from './orms/index.mjs';
 import { startApp, until } from './support/app.mjs';
 import { createDatabase, mysql, postgres } from './support/servers.mjs';
+import { IS_OLDER } from './support/versions.mjs';
 
 // Away from UTC, a date that is parsed in the wrong way has a different value.
 process.env.TZ = 'America/Los_Angeles';
@@ -337,7 +339,8 @@ function describeOrm(orm, server) {
       assert.equal(logs.length, calls.length);
       for (const entry of logs) {
         assert.deepEqual([entry.pool, entry.code], ['db', 'POOL_TIMEOUT']);
-        assert.match(entry.holder, /GET \/work/);
+        // The promise API of mysql2 3.9, which Drizzle uses, keeps only an error's code and message.
+        if (!(IS_OLDER && orm === drizzleOnMysql)) assert.match(entry.holder, /GET \/work/);
         assert.match(entry.message, /a slow report/);
       }
     });

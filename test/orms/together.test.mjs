@@ -4,6 +4,7 @@ import { ON_MYSQL, ON_POSTGRES } from './orms/index.mjs';
 import { prismaOnPostgres } from './orms/prisma.mjs';
 import { startApp } from './support/app.mjs';
 import { createDatabase, mysql, postgres } from './support/servers.mjs';
+import { IS_OLDER } from './support/versions.mjs';
 
 const options = { timeout: 60_000 };
 
@@ -53,6 +54,7 @@ for (const [server, orms] of [
 
 void describe('Prisma', () => {
   void it('answers 503 when its own wait for a transaction ends first', options, async (test) => {
+    if (IS_OLDER) return test.skip('Prisma 6 waits for the connection, whatever its maxWait.');
     const { db, pool, request } = await start(test, prismaOnPostgres, postgres, { maxTotal: 1 });
     const lease = await pool.borrow();
     const response = await request(() => db.prisma.$transaction(async () => {}, { maxWait: 30 }));

@@ -2,7 +2,8 @@ import { Injectable } from '@nestjs/common';
 import { InjectRepository, TypeOrmModule } from '@nestjs/typeorm';
 import { getPoolToken } from 'nestjs-pool';
 import { createPgDriver } from 'nestjs-pool/postgres';
-import { Column, Entity, PrimaryColumn, Repository } from 'typeorm';
+import { bindDataSource } from 'nestjs-pool/typeorm';
+import { Column, DataSource, Entity, PrimaryColumn, Repository } from 'typeorm';
 import { Items, serve } from './shop.js';
 
 @Entity('items')
@@ -36,6 +37,7 @@ await serve({
         driver: createPgDriver(pool),
         autoLoadEntities: true,
       }),
+      dataSourceFactory: async (options) => bindDataSource(new DataSource(options!)),
     }),
     TypeOrmModule.forFeature([Item]),
   ],
