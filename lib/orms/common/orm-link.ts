@@ -1,17 +1,15 @@
-import { AsyncResource } from 'node:async_hooks';
-import { innermostHolding, currentScope } from '../../context/scope.js';
-import { wantedSession } from '../../context/holding.js';
+import { currentContext, innermostLease } from '../../context/async-context.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
-import { describeError } from '../../core/utils/text.js';
-import { registerDropIn } from '../../sql/drop-in-registry.js';
+import { DataSource } from '../../sql/data-source.js';
 import { CONNECTION } from '../../sql/drop-in/as-client.js';
 import type { DropInOptions } from '../../sql/drop-in/drop-in-options.js';
-import { transactionIn } from '../../sql/joining.js';
+import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
+import { OuterTransaction } from './outer-transaction.js';
 import type { Settings } from './settings-check.js';
 
 /** The property in which a drop-in pool or driver has its link. */
-export const ORM_LINK = Symbol('nestjs-pool:orm-link');
+const ORM_LINK = Symbol('nestjs-pool:orm-link');
 
 /** A drop-in pool, with the calls that differ between the drivers. */
 export interface Connections {
@@ -33,13 +31,8 @@ export interface OrmDriver {
   cancel(object: object, signal: AbortSignal): Promise<void>;
 }
 
-/** The transaction that an ORM's statements join. */
-export interface JoinedTransaction {
-  afterCommit(hook: () => unknown): void;
-  afterRollback(hook: () => unknown): void;
-}
-
 const CANCEL_LIMIT_MILLIS = 5000;
+const ISOLATION_LEVELS = ['read uncommitted', 'read committed', 'repeatable read', 'serializable'];
 
 const claims = new WeakMap<AnyPool, Map<string, string>>();
 
@@ -68,28 +61,29 @@ export class OrmLink {
   }
 
   /** The transaction that the running code's statements would join. */
-  transaction(): JoinedTransaction | undefined {
-    const transaction = transactionIn(currentScope(), this.pool, this.key());
-    const guarded = (hook: () => unknown) => () =>
-      void new Promise((resolve) => resolve(hook())).catch((error) =>
-        this.pool.internals.warn('AFTER_COMMIT_FAILED', describeError(error)),
-      );
-    return (
-      transaction && {
-        afterCommit: (hook) => transaction.afterCommit(AsyncResource.bind(guarded(hook))),
-        afterRollback: (hook) => transaction.whenRolledBack(guarded(hook)),
-      }
-    );
+  transaction(): OuterTransaction | undefined {
+    const { pool } = this;
+    const { transactions } = DataSource.of(pool);
+    const transaction = transactions.current(currentContext(), { pool, key: this.key() });
+    return transaction && new OuterTransaction(pool, transaction);
   }
 
   /** Gives the pool's transactions this isolation level, unless they name their own. */
   setDefaultIsolation(level: string): void {
-    this.claim('isolationLevel', level.toLowerCase());
+    const isolation = level.toLowerCase();
+    if (!ISOLATION_LEVELS.includes(isolation)) {
+      throw new PoolConfigError(this.pool.name, [
+        `the ORM's isolationLevel must be one of: ${ISOLATION_LEVELS.join(', ')}`,
+      ]);
+    }
+    this.claim('isolationLevel', isolation);
+    const { transactions } = DataSource.of(this.pool);
+    transactions.setDefaultIsolation(isolation as TransactionModes['isolation']);
   }
 
   /** Tells the running code's key and session settings from all others. A plain pool has none. */
   tenant(): string | undefined {
-    const parts = [this.key(), wantedSession(this.pool)];
+    const parts = [this.key(), this.pool.internals.factory.session?.wanted()];
     return parts.some((part) => part !== undefined) ? JSON.stringify(parts) : undefined;
   }
 
@@ -108,13 +102,11 @@ export class OrmLink {
   open(settings: Settings, setUp: (connection: object) => Promise<void>): Connections {
     const connections = this.driver.open(settings);
     const isSetUp = Symbol('isSetUp');
-    const hooks = registerDropIn(this.pool);
-    const hook = (object: object) => {
+    const removeHook = DataSource.of(this.pool).addConnectHook((object) => {
       const connection = this.driver.connectionOf(object);
       if (isSetUp in connection) return undefined;
       return setUp(connection).then(() => Object.assign(connection, { [isSetUp]: true }));
-    };
-    hooks.add(hook);
+    });
 
     return {
       ...connections,
@@ -129,7 +121,7 @@ export class OrmLink {
           throw error;
         }
       },
-      end: () => connections.end().then(() => void hooks.delete(hook)),
+      end: () => connections.end().then(removeHook),
     };
   }
 
@@ -145,7 +137,7 @@ export class OrmLink {
 
   private key(): string | undefined {
     const { pool } = this;
-    const { key = innermostHolding(currentScope(), pool)?.key } = this.options;
+    const { key = innermostLease(currentContext(), pool)?.key } = this.options;
     if (!pool.internals.isKeyed) return undefined;
     return pool.checkKey(typeof key === 'function' ? key() : key);
   }

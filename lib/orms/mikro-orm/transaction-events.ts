@@ -1,11 +1,12 @@
 import { PoolError } from '../../core/index.js';
 import { describePool } from '../../core/utils/text.js';
-import type { JoinedTransaction, OrmLink } from '../common/orm-link.js';
+import type { OrmLink } from '../common/orm-link.js';
+import type { OuterTransaction } from '../common/outer-transaction.js';
 import type { Broadcaster, Connection } from './mikro-orm.interface.js';
 
 /** Has a transaction that joined one of the pool's tell its subscribers of that one's outcome. */
 export function deferTransactionEvents(connection: Connection, link: OrmLink): void {
-  const joined = new WeakMap<object, JoinedTransaction>();
+  const joined = new WeakMap<object, OuterTransaction>();
   const begin = connection.begin.bind(connection);
   const commit = connection.commit.bind(connection);
 
@@ -24,7 +25,7 @@ export function deferTransactionEvents(connection: Connection, link: OrmLink): v
   };
 }
 
-function deferring(broadcaster: Broadcaster, transaction: JoinedTransaction): Broadcaster {
+function deferring(broadcaster: Broadcaster, transaction: OuterTransaction): Broadcaster {
   return {
     async dispatchEvent(event, context) {
       if (event !== 'afterTransactionCommit') return broadcaster.dispatchEvent(event, context);

@@ -1,11 +1,12 @@
-import type { Connections, JoinedTransaction, OrmLink } from '../common/orm-link.js';
+import type { Connections, OrmLink } from '../common/orm-link.js';
+import type { OuterTransaction } from '../common/outer-transaction.js';
 import { checkPoolSettings, warnIgnored } from '../common/settings-check.js';
 import type { Config, Sequelize, SequelizeDialect, SequelizeHooks } from './sequelize.interface.js';
 
 const DEFAULT_PORTS = { postgres: 5432, mysql: 3306 };
 
 /** The transaction that each client joined when it was checked out. */
-const joined = new WeakMap<object, JoinedTransaction>();
+const joined = new WeakMap<object, OuterTransaction>();
 
 /** Sequelize has no option for a pool, but runs one of these hooks before it first uses its own. */
 export function sequelizeHooks(link: OrmLink, dialect: SequelizeDialect): SequelizeHooks {

@@ -1,4 +1,5 @@
-import type { JoinedTransaction, OrmLink } from '../common/orm-link.js';
+import type { OrmLink } from '../common/orm-link.js';
+import type { OuterTransaction } from '../common/outer-transaction.js';
 import { withProperty } from '../common/with-property.js';
 import type { QueryRunner } from './typeorm.interface.js';
 
@@ -11,10 +12,10 @@ const WRITES = ['Insert', 'Update', 'Remove', 'SoftRemove', 'Recover'];
 export function deferTransactionEvents(runner: QueryRunner, link: OrmLink): void {
   const { broadcaster } = runner;
   const broadcast = broadcaster.broadcast.bind(broadcaster);
-  let joined: JoinedTransaction | undefined;
+  let joined: OuterTransaction | undefined;
   let isEnlisted = false;
 
-  function enlist(transaction: JoinedTransaction): void {
+  function enlist(transaction: OuterTransaction): void {
     if (isEnlisted) return;
     isEnlisted = true;
     const announce = (event: string) => () => {
