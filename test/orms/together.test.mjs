@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { describe, it } from 'node:test';
 import { ON_MYSQL, ON_POSTGRES } from './orms/index.mjs';
-import { prismaOnPostgres } from './orms/prisma.mjs';
+import { prismaOnMysql, prismaOnPostgres } from './orms/prisma.mjs';
 import { startApp } from './support/app.mjs';
 import { createDatabase, mysql, postgres } from './support/servers.mjs';
 import { IS_OLDER } from './support/versions.mjs';
@@ -61,6 +61,37 @@ void describe('Prisma', () => {
     await lease.release();
     assert.deepEqual([response.status, (await response.json()).code], [503, 'POOL_TIMEOUT']);
     assert.deepEqual(await db.items(), []);
+  });
+
+  void it("writes and reads each of MySQL's types as on its own pool", options, async (test) => {
+    if (!prismaOnMysql) return test.skip('Prisma 6 has no way in.');
+    const { db, database } = await start(test, prismaOnMysql, mysql);
+    const own = await prismaOnMysql.onOwnPool(database.url);
+    test.after(() => own.close());
+    await database.query(`CREATE TABLE kinds (
+      id int unsigned AUTO_INCREMENT PRIMARY KEY, flag boolean, bit bit(1), size enum('small', 'large'),
+      medium mediumint, year year, ratio float, exact double, big bigint, amount decimal(30, 10),
+      time time(3), moment datetime(3), name varchar(20), doc json, bytes varbinary(8), none datetime)
+      CHARSET utf8mb4`);
+    const moment = new Date('2024-02-29T23:30:00.123Z');
+    const data = {
+      ...{ flag: true, bit: true, size: 'large', medium: -7, year: 2024, ratio: 0.1, exact: 0.1 },
+      ...{ big: 9007199254740993n, amount: '12345678901234567890.0123456789', time: moment, moment },
+      ...{ name: "ü'?\\😀", doc: { a: ['ü', null] }, bytes: Uint8Array.of(0, 255) },
+    };
+    async function use({ prisma }) {
+      await database.query('TRUNCATE kinds');
+      return [
+        await prisma.kind.create({ data }),
+        await prisma.kind.create({ data: { ...data, flag: false, bit: false, doc: 'text', big: 1n } }),
+        await prisma.kind.findMany({ skip: 1, take: 5, where: { moment } }),
+        await prisma.kind.updateMany({ data: { size: 'large', medium: { increment: 1 } } }),
+        await prisma.kind.aggregate({ _count: true, _sum: { medium: true }, _avg: { amount: true } }),
+        await prisma.$queryRaw`SELECT *, ${1} AS one, '?' AS mark FROM kinds LIMIT ${1}`,
+        await prisma.kind.create({ data: { ...data, id: 1 } }).catch(({ code, meta }) => [code, meta.modelName]),
+      ];
+    }
+    assert.deepEqual(await use(db), await use(own));
   });
 
   void it('keeps an array transaction whole', options, async (test) => {

@@ -73,6 +73,5 @@ function asColumn(field: mysql.FieldPacket) {
     type: TYPE_NAMES[type] ?? type,
     flags: field.flags,
     collation: { index: field.characterSet },
-    dataTypeFormat: Reflect.get(field, 'extendedFormat') as unknown,
   };
 }

@@ -1,7 +1,7 @@
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { noop } from '../../core/utils/promises.js';
-import { OrmLink } from '../../orms/common/orm-link.js';
+import { type OnConnect, OrmLink } from '../../orms/common/orm-link.js';
 import { type Settings, settingsCheck } from '../../orms/common/settings-check.js';
 import { serveAsConnectionPool } from '../../orms/knex/connection-pool-option.js';
 import {
@@ -32,6 +32,7 @@ function makePool(
   pool: SqlPool,
   options: DropInOptions,
   config: unknown,
+  onConnect: OnConnect | undefined,
 ): mysql.Pool {
   const given = (typeof config === 'string' ? { uri: config } : Object(config)) as Settings;
   const settings = valueSettingsIn(given);
@@ -42,6 +43,7 @@ function makePool(
   /** Set while the pool's `query()` or `execute()` asks for its connection. */
   let isSingleUse = false;
 
+  if (onConnect) dropIn.onNewConnection((object) => onConnect(coreOf(object as Connection)));
   face.on('newListener', (event) => {
     if (event === 'connection')
       dropIn.onNewConnection((object) => void face.emit(event, coreOf(object as Connection)));
@@ -90,8 +92,8 @@ function makePool(
 
 function poolMaker(maker: string, pool: SqlPool, given: DropInOptions | undefined) {
   const options = readDropInOptions(maker, pool, given);
-  const createPool = (config?: unknown): mysql.Pool => {
-    const face = link.attachTo(makePool(maker, pool, options, config));
+  const createPool = (config?: unknown, onConnect?: OnConnect): mysql.Pool => {
+    const face = link.attachTo(makePool(maker, pool, options, config, onConnect));
     serveAsConnectionPool(face);
     return face;
   };

@@ -1,16 +1,16 @@
 import { promisify } from 'node:util';
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
-import type { OrmDriver } from '../../orms/common/orm-link.js';
+import type { OnConnect, OrmDriver } from '../../orms/common/orm-link.js';
 import { cancelStatement } from './connection-lifecycle.js';
 import { coreOf } from './core-connection.js';
 
 /** What the ORMs' bindings need of mysql2. */
-export function mysqlOrmDriver(createPool: (config: unknown) => mysql.Pool): OrmDriver {
+export function mysqlOrmDriver(createPool: (config: unknown, onConnect?: OnConnect) => mysql.Pool): OrmDriver {
   return {
     database: 'mysql',
-    open(settings) {
-      const pool = createPool(settings);
+    open(settings, onConnect) {
+      const pool = createPool(settings, onConnect);
       return {
         pool,
         acquire: promisify(pool.getConnection.bind(pool)),

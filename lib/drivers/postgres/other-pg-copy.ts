@@ -14,13 +14,14 @@ export function settingsForOtherPg(dropIn: pg.Pool): object {
     private readonly onError = (error: Error) => this.emit('error', error);
 
     connect(callback?: Callback): Promise<void> | void {
-      const connected = dropIn.connect().then((client) => {
-        this.client = client.on('error', this.onError);
-      });
+      const connected = dropIn.connect().then((client) => void (this.client = client));
       return callback ? void connected.then(() => callback(), callback) : connected;
     }
 
     query(...args: unknown[]): unknown {
+      // That pool's own query() passes a callback, which hears of a lost connection too.
+      if (typeof args.at(-1) !== 'function')
+        this.client!.off('error', this.onError).on('error', this.onError);
       return this.client!.query(...(args as [string]));
     }
 

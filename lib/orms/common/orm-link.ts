@@ -11,6 +11,8 @@ import type { Settings } from './settings-check.js';
 /** The property in which a drop-in pool or driver has its link. */
 const ORM_LINK = Symbol('nestjs-pool:orm-link');
 
+export type OnConnect = (connection: object) => Promise<void>;
+
 /** A drop-in pool, with the calls that differ between the drivers. */
 export interface Connections {
   /** The driver's own kind of pool. */
@@ -24,8 +26,8 @@ export interface Connections {
 export interface OrmDriver {
   readonly database: 'postgres' | 'mysql';
   /** Makes another drop-in on the same pool, for an ORM that would have connected with `settings`. */
-  open(settings: Settings): Connections;
-  /** What the driver's own pool would give a connect hook for this pooled object. */
+  open(settings: Settings, onConnect?: OnConnect): Connections;
+  /** The driver's connection behind this pooled object. */
   connectionOf(object: object): object;
   /** Has the server stop what a pooled object is running. */
   cancel(object: object, signal: AbortSignal): Promise<void>;
@@ -99,13 +101,11 @@ export class OrmLink {
   }
 
   /** Opens a drop-in whose connections have each been through `setUp`, as on the ORM's own pool. */
-  open(settings: Settings, setUp: (connection: object) => Promise<void>): Connections {
-    const connections = this.driver.open(settings);
+  open(settings: Settings, setUp: OnConnect): Connections {
     const isSetUp = Symbol('isSetUp');
-    const removeHook = DataSource.of(this.pool).addConnectHook((object) => {
-      const connection = this.driver.connectionOf(object);
-      if (isSetUp in connection) return undefined;
-      return setUp(connection).then(() => Object.assign(connection, { [isSetUp]: true }));
+    const connections = this.driver.open(settings, async (connection) => {
+      await setUp(connection);
+      Object.assign(connection, { [isSetUp]: true });
     });
 
     return {
@@ -121,7 +121,6 @@ export class OrmLink {
           throw error;
         }
       },
-      end: () => connections.end().then(removeHook),
     };
   }
 

@@ -1,4 +1,4 @@
-import { createRequire } from 'node:module';
+import Module from 'node:module';
 import { OrmLink } from '../common/orm-link.js';
 import { type KnexClient, replacePool } from './replace-pool.js';
 
@@ -20,7 +20,9 @@ export function serveAsConnectionPool(dropIn: object): void {
 }
 
 function patchLoadedDialects(): undefined {
-  for (const [file, loaded] of Object.entries(createRequire(process.execPath).cache)) {
+  // It is require.cache, which a bundler would rewrite.
+  const { _cache: modules } = Module as unknown as { _cache: NodeJS.Dict<Module> };
+  for (const [file, loaded] of Object.entries(modules)) {
     if (!DIALECT_FILE.test(file)) continue;
     const { prototype } = loaded!.exports as Dialect;
     // oxlint-disable-next-line typescript/unbound-method -- it is called on each client
