@@ -86,8 +86,9 @@ void it(
       connectionString: tenants.database.url,
       options: `-c role=${tenants.role}`,
     });
-    const { pool, pools, close } = await startApp(prismaOnPostgres, { factory });
-    test.after(close);
+    const app = await startApp(prismaOnPostgres, { factory });
+    test.after(() => app.close());
+    const { pool, pools } = app;
     const base = clientOn(pool);
     async function readAs(tenant) {
       async function $allOperations({ args, query }) {

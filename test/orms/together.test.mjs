@@ -76,19 +76,32 @@ void describe('Prisma', () => {
     const moment = new Date('2024-02-29T23:30:00.123Z');
     const data = {
       ...{ flag: true, bit: true, size: 'large', medium: -7, year: 2024, ratio: 0.1, exact: 0.1 },
-      ...{ big: 9007199254740993n, amount: '12345678901234567890.0123456789', time: moment, moment },
+      ...{
+        big: 9007199254740993n,
+        amount: '12345678901234567890.0123456789',
+        time: moment,
+        moment,
+      },
       ...{ name: "ü'?\\😀", doc: { a: ['ü', null] }, bytes: Uint8Array.of(0, 255) },
     };
     async function use({ prisma }) {
       await database.query('TRUNCATE kinds');
       return [
         await prisma.kind.create({ data }),
-        await prisma.kind.create({ data: { ...data, flag: false, bit: false, doc: 'text', big: 1n } }),
+        await prisma.kind.create({
+          data: { ...data, flag: false, bit: false, doc: 'text', big: 1n },
+        }),
         await prisma.kind.findMany({ skip: 1, take: 5, where: { moment } }),
         await prisma.kind.updateMany({ data: { size: 'large', medium: { increment: 1 } } }),
-        await prisma.kind.aggregate({ _count: true, _sum: { medium: true }, _avg: { amount: true } }),
+        await prisma.kind.aggregate({
+          _count: true,
+          _sum: { medium: true },
+          _avg: { amount: true },
+        }),
         await prisma.$queryRaw`SELECT *, ${1} AS one, '?' AS mark FROM kinds LIMIT ${1}`,
-        await prisma.kind.create({ data: { ...data, id: 1 } }).catch(({ code, meta }) => [code, meta.modelName]),
+        await prisma.kind
+          .create({ data: { ...data, id: 1 } })
+          .catch(({ code, meta }) => [code, meta.modelName]),
       ];
     }
     assert.deepEqual(await use(db), await use(own));

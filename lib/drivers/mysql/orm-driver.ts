@@ -6,7 +6,9 @@ import { cancelStatement } from './connection-lifecycle.js';
 import { coreOf } from './core-connection.js';
 
 /** What the ORMs' bindings need of mysql2. */
-export function mysqlOrmDriver(createPool: (config: unknown, onConnect?: OnConnect) => mysql.Pool): OrmDriver {
+export function mysqlOrmDriver(
+  createPool: (config: unknown, onConnect?: OnConnect) => mysql.Pool,
+): OrmDriver {
   return {
     database: 'mysql',
     open(settings, onConnect) {

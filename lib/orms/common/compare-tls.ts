@@ -36,7 +36,7 @@ function missingCheck(wanted: Settings, actual: Settings, checksName: () => bool
 }
 
 function authorities(ca: unknown): string[] {
-  const text = [ca ?? []].flat().join('');
+  const text = ([ca ?? []].flat() as (string | Buffer)[]).join('');
   return text.replace(/\s/g, '').match(/(?<=-----BEGINCERTIFICATE-----)[^-]+/g) ?? [];
 }
 

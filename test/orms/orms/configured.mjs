@@ -37,8 +37,8 @@ const knexWith = (make) => (server, pool, connection, options) => {
 
 export const boundKnex = knexWith((config, dropIn) => bindKnex(knex(config), dropIn));
 // Knex itself refuses `connection` beside this option.
-const knexOption = knexWith(({ connection: _, ...config }, connectionPool) =>
-  knex({ ...config, connectionPool }),
+const knexOption = knexWith((config, connectionPool) =>
+  knex({ ...config, connection: undefined, connectionPool }),
 );
 export const KNEXES = {
   Knex: boundKnex,

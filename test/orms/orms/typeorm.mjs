@@ -50,8 +50,7 @@ function operations(manager) {
     addThen(id, hook) {
       const runners = new WeakSet();
       source.subscribers.push({
-        afterInsert: ({ entity, queryRunner }) =>
-          void (entity.id === id && runners.add(queryRunner)),
+        afterInsert: ({ entity, queryRunner }) => entity.id === id && runners.add(queryRunner),
         afterTransactionCommit: ({ queryRunner }) => runners.has(queryRunner) && hook(),
       });
       return manager.save(Item, { id });
