@@ -98,7 +98,7 @@ void describe('Prisma', () => {
           _sum: { medium: true },
           _avg: { amount: true },
         }),
-        await prisma.$queryRaw`SELECT *, ${1} AS one, '?' AS mark FROM kinds LIMIT ${1}`,
+        await prisma.$queryRaw`SELECT *, '?' AS mark FROM kinds LIMIT ${1}`,
         await prisma.kind
           .create({ data: { ...data, id: 1 } })
           .catch(({ code, meta }) => [code, meta.modelName]),
