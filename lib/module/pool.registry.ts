@@ -11,6 +11,7 @@ import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
 import { writeLog } from '../nest/pool-logger.js';
+import { runOrmHooksWith } from '../orms/common/outer-transaction.js';
 import { AfterCommitHooks } from './after-commit-hooks.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
 import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
@@ -53,6 +54,7 @@ export class PoolRegistry implements PoolLocator {
       throw new PoolConfigError(name, faults);
     }
     logBackgroundErrors(pool);
+    runOrmHooksWith(pool, (holder, hook) => this.afterCommitHooks.run(name, holder, hook));
     this.#pools.set(name, { pool, failFast: own.failFast ?? true });
     return pool;
   }
