@@ -92,7 +92,7 @@ async function closesSoon({ connection }: Client): Promise<boolean> {
   return connection.stream.destroyed;
 }
 
-function cancel(client: Client, signal: AbortSignal): Promise<void> {
+export function cancel(client: Client, signal: AbortSignal): Promise<void> {
   const { config, address } = PgConnection.of(client).origin;
   return cancelRequest({ client, config, address }, { signal, isRunning: () => true });
 }

@@ -40,6 +40,8 @@ export class DropIn {
     private readonly options: DropInOptions,
     /** The function that made it, which names its leases when nothing else does. */
     maker: string,
+    /** Throws if a connection is not fit for the ORM's settings. */
+    private readonly check?: (object: object) => void,
   ) {
     this.nameAfter = holderNamer(maker);
     this.source = DataSource.of(pool);
@@ -85,6 +87,12 @@ export class DropIn {
         nameAfter: isUnnamed ? this.nameAfter : undefined,
         onReleased: this.forget,
       });
+      try {
+        this.check?.(acquisition.shared.lease.object);
+      } catch (error) {
+        checkout.release();
+        return refuse(error);
+      }
       this.waiting--;
       this.remember(checkout);
       served(checkout);
