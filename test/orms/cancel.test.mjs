@@ -44,7 +44,8 @@ for (const [title, server, orms, startProxy] of SET_UPS) {
       describe(orm.name, () => {
         let app;
         before(async () => {
-          const factory = server.factory(proxy?.url ?? database.url);
+          const url = proxy?.url ?? database.url;
+          const factory = server.factory({ [server.urlOption]: url, ...orm.connectsWith });
           app = await startApp(orm, { factory, config: { maxTotal: 1 } });
           await app.db.items();
         });

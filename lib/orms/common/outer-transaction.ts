@@ -35,7 +35,7 @@ export class OuterTransaction {
     const { transaction } = this;
     const context: SqlContext = currentContext();
     const transactions = withoutTransactions(context.transactions, transaction.poolKey!);
-    const outside = { ...context, transactions };
+    const outside = { ...context, transactions, cancellation: undefined };
     const run = AsyncResource.bind(() => contextStorage.run(outside, () => this.run(hook)));
     const onClosed = () => transaction.isCommitted === isCommitted && queueMicrotask(run);
     if (transaction.root.isClosed) onClosed();
