@@ -88,7 +88,22 @@ export function ownGauges(meter: Meter): Gauge[] {
     };
   };
 
+  const statements = meter.createObservableCounter('nestjs_pool.statement_cache.statements', {
+    description: 'Statements with parameters, by how the statement cache served them.',
+    unit: '{statement}',
+  });
+  const ofStatementCache = (['hit', 'miss', 'resent'] as const).map((result): Gauge => ({
+    instrument: statements,
+    read: ({ statementCache }) => statementCache?.[`${result}Count`] ?? -1,
+    combine: add,
+    attributes: (pool) => ({
+      [OWN_NAMING.poolAttribute]: pool.name,
+      'nestjs_pool.statement_cache.result': result,
+    }),
+  }));
+
   return [
+    ...ofStatementCache,
     ...percentiles(
       'recent.wait_time',
       'Waits in the last minute or so, timeouts included.',

@@ -4,6 +4,7 @@ const NEEDS = {
   DATABASE_URL: 'the URL of a PostgreSQL server',
   MYSQL_URL: 'the URL of a MySQL or MariaDB server',
   REDIS_URL: 'the URL of a Redis server',
+  PGBOUNCER_TRACKING: 'the path of PgBouncer 1.21 or later (see .ci/pgbouncer)',
   CHROMIUM_PATH: 'the path of Chromium',
 };
 

@@ -33,6 +33,18 @@ export interface PoolStats {
   recent?: RecentStats;
   /** For a whole pool that has a budget. */
   budget?: BudgetStatus;
+  /** For a whole pool whose factory has `poolPreparedStatements`. */
+  statementCache?: StatementCacheStats;
+}
+
+/** Counts the unnamed statements with parameters that a factory's connections were sent. */
+export interface StatementCacheStats {
+  /** Those that the server had prepared. */
+  hitCount: number;
+  /** Those that it had to parse. */
+  missCount: number;
+  /** Those that it refused before they ran, as after a migration, and that were sent again. */
+  resentCount: number;
 }
 
 /** The last 30 to 60 seconds. */

@@ -1,5 +1,6 @@
 import type { GenericKeyedObjectPoolConfig } from '../config/generic-keyed-object-pool.config.js';
 import type { GenericObjectPoolConfig } from '../config/generic-object-pool.config.js';
+import type { StatementCacheStats } from './pool-stats.interface.js';
 import type { SessionHooks } from './session-hooks.interface.js';
 
 /**
@@ -80,6 +81,8 @@ export interface PooledObjectHooks<T extends object> {
   session?: SessionHooks<T>;
   /** @internal What transactions and drop-ins need of a SQL driver. */
   dialect?: unknown;
+  /** @internal The live counts, which `stats()` copies. */
+  statementCache?: StatementCacheStats;
 }
 
 /** Makes and looks after the objects of a `GenericObjectPool`. */

@@ -6,6 +6,7 @@ import type { PoolStats } from '../interfaces/pool-stats.interface.js';
 /** The whole pool's figures, or one key's. */
 export function statsOf<T extends object>(pool: Pool<T>, key: string | undefined): PoolStats {
   const { slots, queue, recent, budget } = pool;
+  const { statementCache } = pool.factory;
   const now = performance.now();
   const isWhole = key === undefined;
   const partition = slots.partitions.get(key);
@@ -24,6 +25,7 @@ export function statsOf<T extends object>(pool: Pool<T>, key: string | undefined
     oldestLeaseMillis: now - (oldest?.lease!.borrowedAt ?? now),
     ...(isWhole && { recent: recent.snapshot(now, counters.numActive) }),
     ...(isWhole && budget && { budget: budget.status() }),
+    ...(isWhole && statementCache && { statementCache: { ...statementCache } }),
   };
 }
 

@@ -84,7 +84,7 @@ export class ClientHealth {
       // Each of these is a prepared statement that pg and the server will never agree on again.
       code === DUPLICATE_STATEMENT ||
       (code === NO_SUCH_STATEMENT && activeQuery(this.client)?.name) ||
-      (code === NOT_SUPPORTED && routine === 'RevalidateCachedQuery')
+      (code === NOT_SUPPORTED && routine === 'RevalidateCachedQuery' && !activeQuery(this.client)?.plan)
     ) {
       this.context.retire('object');
     }

@@ -9,6 +9,8 @@ interface Submitted {
   name?: string;
   text?: string;
   values?: unknown[];
+  /** Set while the statement cache would recover from an error. */
+  plan?: unknown;
 }
 
 /** The fields of pg's client that this folder relies on and its types leave out. */
@@ -74,6 +76,12 @@ export async function inTransaction(client: Client): Promise<boolean> {
   return new Promise((resolve, reject) => {
     client.query('', (error) => (error ? reject(error) : resolve(status.current !== 'I')));
   });
+}
+
+/** Has pg submit a query that has just failed once more, ahead of any that wait. */
+export function sendNext(client: Client, query: Submitted): void {
+  const fields = internals(client);
+  (fields._queryQueue ?? fields.queryQueue)!.unshift(query);
 }
 
 export function isEnding(client: Client): boolean {

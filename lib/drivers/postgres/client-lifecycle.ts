@@ -18,6 +18,7 @@ import {
   transactionStatus,
 } from './client-internals.js';
 import { pgDriver } from './pg-driver.js';
+import type { StatementCaches } from './statement-cache/statement-caches.js';
 
 const CANCEL_AGAIN_MILLIS = 250;
 
@@ -39,6 +40,7 @@ export async function openClient(
   given: ClientConfig,
   context: CreateContext,
   failover: FailoverWatch,
+  caches?: StatementCaches,
 ): Promise<Client> {
   const { signal, invalidate } = context;
   pgDriver.load();
@@ -50,6 +52,7 @@ export async function openClient(
     client = newClient(config);
     transactionStatus(client);
     const health = new ClientHealth(client, context, failover);
+    caches?.attach(client);
     // pg can emit several errors for one death, so the listener stays for good.
     client.on('error', invalidate).on('end', invalidate);
     await abortable(signal, client.connect(), () => {});

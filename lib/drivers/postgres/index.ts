@@ -9,5 +9,6 @@ export type { DropInOptions, SqlPool } from '../../sql/drop-in/drop-in-options.j
 export { createPgDriver, createPgPool, type PgPoolOptions } from './create-pg-pool.js';
 export type { PostgresConfig, PostgresFactoryOptions } from './postgres.factory.js';
 export type { SessionSettings } from './session-settings.js';
+export type { StatementCacheOptions } from './statement-cache/statement-caches.js';
 export type { SessionOptions } from './with-sessions.js';
 export { createSequelizeHooks } from './sequelize-hooks.js';

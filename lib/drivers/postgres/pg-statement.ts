@@ -3,6 +3,7 @@ import type { Client, CustomTypesConfig } from 'pg';
 import { DONE, noop } from '../../core/utils/promises.js';
 import type { Done, DriverConnection, Sender, Statement } from '../../sql/driver-connection.js';
 import { queryWithBegin, setDefaultTypes, transactionStatus } from './client-internals.js';
+import { statementCacheOf } from './statement-cache/statement-caches.js';
 
 export type Callback = (error: unknown, result?: unknown) => void;
 
@@ -82,7 +83,9 @@ export class PgStatement implements Statement {
     };
     try {
       const config = this.configToSend();
-      if (begin === undefined) driver.forward(config, this.values, callback);
+      const cached = statementCacheOf(driver.object)?.queryFor(config, this.values, callback, begin);
+      if (cached) driver.forward(cached);
+      else if (begin === undefined) driver.forward(config, this.values, callback);
       else driver.forward(queryWithBegin(driver.object, begin, config, this.values, callback));
     } catch (error) {
       process.nextTick(callback, error);

@@ -15,6 +15,7 @@ import { closeClient, healthOf, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
 import { postgresDialect } from './postgres.dialect.js';
 import { resetClient } from './reset-client.js';
+import { STATEMENT_CACHE_OPTIONS, type StatementCacheOptions, StatementCaches } from './statement-cache/statement-caches.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
 
 /** pg's client settings. The port may come straight from the environment. */
@@ -22,7 +23,7 @@ export interface PostgresConfig extends Omit<ClientConfig, 'port'> {
   port?: number | string;
 }
 
-export interface PostgresFactoryOptions extends SqlFactoryOptions, SessionOptions {}
+export interface PostgresFactoryOptions extends SqlFactoryOptions, SessionOptions, StatementCacheOptions {}
 
 /**
  * Pools pg clients. A transaction left open is rolled back on return, and a query that is running
@@ -49,17 +50,19 @@ export function postgresFactory(
       'postgresFactory does not work with pg-native, whose queries it cannot stop. Unset NODE_PG_FORCE_NATIVE.',
     );
   }
-  const { validationQuery, resetQuery, session, sessionScope } = readSqlOptions(
+  const { validationQuery, resetQuery, session, sessionScope, ...cacheOptions } = readSqlOptions(
     'postgresFactory',
     options,
-    { session: callback, sessionScope: string },
+    { session: callback, sessionScope: string, ...STATEMENT_CACHE_OPTIONS },
   );
+  const caches = StatementCaches.from(cacheOptions);
   const factory = sqlFactory<ClientConfig, Client>(
     source as ClientConfig | string | ConfigByKey<ClientConfig>,
     {
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
-      connect: openClient,
+      connect: (...args) => openClient(...args, caches),
+      statementCache: caches?.stats,
       destroy: closeClient,
       validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
       passivate: (client) => resetClient(client, resetQuery),
