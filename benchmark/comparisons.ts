@@ -21,6 +21,22 @@ const POOLS = [
 ];
 const ROUTES = ['@UsePooled', 'try/finally', 'interceptor', 'request scope'];
 
+/** A file of `orms/`, one of its workloads, and the number of callers. */
+const STATEMENTS: Record<string, [string, string, number?]> = {
+  'pg: a row by key': ['pg', 'byKey'],
+  'pg: a row by key, 100 callers': ['pg', 'byKey', 100],
+  'pg: a join of four tables': ['pg', 'join'],
+  'pg: a join of four tables, 100 callers': ['pg', 'join', 100],
+  'pg: statements that never repeat': ['pg', 'unique'],
+  'Kysely: a row by key': ['kysely', 'byKey'],
+  'Kysely: a join of four tables': ['kysely', 'join'],
+  'Kysely: a transaction of two joins': ['kysely', 'twoJoins'],
+  'Kysely: a transaction of two reads by key': ['kysely', 'twoByKey'],
+  'TypeORM: find with relations': ['typeorm', 'join'],
+  'Prisma: findFirst with relations': ['prisma', 'join'],
+  'Drizzle: a join of four tables': ['drizzle', 'join'],
+};
+
 const cycles = (suite: string, pools: string[]) =>
   [1, 100, 10_000].map((borrowers) => ({
     suite,
@@ -109,6 +125,16 @@ export const comparisons: Comparison[] = [
     contenders: named(
       ['@Transactional', 'BEGIN and COMMIT on pg.Pool', '@nestjs-cls/transactional'],
       (name) => [name, delay],
+    ),
+  })),
+  ...Object.entries(STATEMENTS).map(([title, [library, work, callers = 10]]) => ({
+    suite: 'statements',
+    title,
+    trial: 'statements',
+    roundMillis: 400,
+    contenders: named(
+      ['cache on', 'cache off', 'pg.Pool', ...(library === 'pg' && work !== 'unique' ? ['postgres.js'] : [])],
+      (pool) => [pool, library, work, callers],
     ),
   })),
   ...[0, 5000].map((rounds) => ({

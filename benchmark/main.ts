@@ -1,3 +1,4 @@
+import { execSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 import { readArguments, USAGE } from './arguments.js';
@@ -23,6 +24,12 @@ if (help) {
 
 console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0]?.model}`);
 console.log(`Suites: ${suites.join(', ')}`);
+if (suites.includes('statements')) {
+  const cwd = new URL('../orms', import.meta.url);
+  const run = (script: string) => execSync(`npm run --silent ${script}`, { cwd });
+  run('set-up');
+  process.on('exit', () => run('tear-down'));
+}
 const outcomes: Outcome[] = [];
 for (const comparison of comparisons.filter(({ suite }) => suites.includes(suite))) {
   const outcome = await compare(comparison, sets);

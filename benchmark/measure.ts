@@ -1,4 +1,4 @@
-export type Figures = Partial<Record<'rate' | 'p99' | 'bytes', number>>;
+export type Figures = Partial<Record<'rate' | 'p99' | 'bytes' | 'cpu' | 'serverCpu', number>>;
 
 /** What a trial gives once it is set up: a way to run one round of about `millis`. */
 export type Round = (millis: number) => Promise<Figures>;

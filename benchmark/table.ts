@@ -8,6 +8,8 @@ function columnsOf({ suite, standings }: Outcome) {
   const columns: [string, (standing: Standing) => string][] = [];
   if (first.bytes) columns.push(['Bytes', ({ bytes }) => rounded(bytes!)]);
   if (first.p99) columns.push(['p99, ms', ({ p99 }) => rounded(p99!)]);
+  if (first.cpu) columns.push(['Our CPU, µs', ({ cpu }) => rounded(cpu!)]);
+  if (first.serverCpu) columns.push(["Server's CPU, µs", ({ serverCpu }) => rounded(serverCpu!)]);
   if (!first.rate) return columns;
   if (suite === 'costs')
     return [['Nanoseconds', ({ rate }) => rounded(1e9 / rate!)]] as typeof columns;

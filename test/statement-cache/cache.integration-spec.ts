@@ -1,5 +1,4 @@
 import { afterEach, beforeEach, describe, expect, it, jest } from '@jest/globals';
-import { transaction } from 'nestjs-pool/postgres';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
 import { outcomeOf, repeat, useCacheDatabase, WARM } from './fixture.js';
@@ -28,7 +27,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
 
   describe('what is prepared', () => {
     it('is a statement that is seen repeatedly, under its own text', async () => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       await repeat(5, () => db.query(READ, [1]));
       expect(await onServer(db)).toEqual([]);
       await repeat(5, () => db.query(READ, [1]));
@@ -37,13 +36,13 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('is nothing by default', async () => {
-      const { db, stats } = server.open({ poolPreparedStatements: undefined });
+      const { db, stats } = await server.open({ poolPreparedStatements: undefined });
       await warm(db);
       expect([await onServer(db), stats()]).toEqual([[], undefined]);
     });
 
     it('is what a function chooses', async () => {
-      const { db } = server.open({ poolPreparedStatements: (text) => text !== READ });
+      const { db } = await server.open({ poolPreparedStatements: (text) => text !== READ });
       await warm(db);
       await warm(db, 'SELECT $1::int');
       expect(await onServer(db)).toContain('SELECT $1::int');
@@ -52,7 +51,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
 
     it('is nothing if that function throws, with one warning', async () => {
       const warn = jest.spyOn(process, 'emitWarning').mockImplementation(() => {});
-      const { db } = server.open({ poolPreparedStatements: (text) => JSON.parse(text) });
+      const { db } = await server.open({ poolPreparedStatements: (text) => JSON.parse(text) });
       await warm(db);
       await warm(db, 'SELECT $1::int');
       expect(await onServer(db)).toEqual([]);
@@ -60,7 +59,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('leaves out statements that have a name or no parameters', async () => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       await repeat(WARM, () => db.query({ name: 'own', text: READ, values: [1] }));
       await warm(db, 'SELECT 1', []);
       expect((await db.query('SELECT name FROM pg_prepared_statements')).rows).toEqual([
@@ -70,13 +69,13 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('includes the statements of a plain borrow', async () => {
-      const { pool, stats } = server.open();
+      const { pool, stats } = await server.open();
       await pool.use((client) => warm(client));
       expect(stats().hitCount).toBe(2);
     });
 
     it('stays within the limit, and loses the least recently used', async () => {
-      const { db } = server.open({ maxOpenPreparedStatements: ' 4 ' });
+      const { db } = await server.open({ maxOpenPreparedStatements: ' 4 ' });
       for (let n = 0; n < 10; n++) {
         await warm(db);
         await warm(db, `${READ} LIMIT ${n}`);
@@ -88,7 +87,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('does not churn when more texts take turns than fit', async () => {
-      const { db, stats } = server.open({ maxOpenPreparedStatements: 6 });
+      const { db, stats } = await server.open({ maxOpenPreparedStatements: 6 });
       const round = () => repeat(10, (n) => db.query(`${READ} LIMIT ${n}`, [1]));
       await repeat(WARM, round);
       const [texts, { hitCount }] = [await onServer(db), stats()];
@@ -98,7 +97,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('leaves out IN lists that never repeat', async () => {
-      const { db } = server.open();
+      const { db } = await server.open();
       await repeat(300, (n) => {
         const values = Array(n + 1).fill(1);
         return db.query(`SELECT * FROM t WHERE id IN (${values.map((_, i) => `$${i + 1}`).join()})`, values);
@@ -107,7 +106,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('ages out', async () => {
-      const { db } = server.open();
+      const { db } = await server.open();
       await warm(db, "SELECT id FROM t WHERE e = 'a' AND id = $1");
       await admin.query("ALTER TYPE kind RENAME VALUE 'a' TO 'b'");
       const now = performance.now.bind(performance);
@@ -116,7 +115,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('is nothing under a reset that discards it', async () => {
-      const { db, stats } = server.open({ resetQuery: 'DISCARD ALL' });
+      const { db, stats } = await server.open({ resetQuery: 'DISCARD ALL' });
       await repeat(3 * WARM, () => db.query(READ, [1]));
       expect(stats()).toEqual({ hitCount: 0, missCount: 3 * WARM, resentCount: 0 });
     });
@@ -136,13 +135,13 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
         });
         return seen.map(({ rows, fields, command, rowCount }: any) => [rows, fields, command, rowCount]);
       };
-      const cached = server.open();
-      expect(await observe(cached)).toEqual(await observe(server.open({ poolPreparedStatements: false })));
+      const cached = await server.open();
+      expect(await observe(cached)).toEqual(await observe(await server.open({ poolPreparedStatements: false })));
       expect(cached.stats().hitCount).toBeGreaterThan(WARM);
     });
 
     it('survives a value that cannot be serialised, at any use', async () => {
-      const { db } = server.open();
+      const { db } = await server.open();
       const text = 'SELECT $1::json AS j';
       await repeat(WARM, async () => {
         await expect(db.query(text, [{ n: 1n }])).rejects.toThrow(/BigInt/);
@@ -151,7 +150,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it.each([5, 6])('survives when its use number %i fails at Bind, or is rolled back', async (use) => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       const client = await db.connect();
       await repeat(use - 1, () => client.query(READ, [1]));
       await expect(client.query(READ, ['x'])).rejects.toMatchObject({ code: '22P02' });
@@ -168,7 +167,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       await admin.query(`CREATE SEQUENCE runs; CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$
         BEGIN PERFORM nextval('runs'); IF NEW.s <> 'ok' THEN RAISE USING ERRCODE = NEW.s; END IF; RETURN NEW; END $$;
         CREATE TRIGGER fail BEFORE INSERT ON t FOR EACH ROW EXECUTE FUNCTION fail()`);
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       const insert = (on, code) => on.query('INSERT INTO t (s) VALUES ($1)', [code]);
       await repeat(WARM, () => insert(db, 'ok'));
       for (const code of ['0A000', '26000', '42883']) {
@@ -185,7 +184,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('sees a migration that commits while it waits for the lock', async () => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       await warm(db, 'UPDATE t SET id = $1', ['007']);
       await admin.query('BEGIN; ALTER TABLE t ALTER id TYPE text');
       const update = db.query('UPDATE t SET id = $1', ['007']);
@@ -201,7 +200,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       ['statement_timeout', '57014', 'SET statement_timeout = 500', () => {}],
       ['lock_timeout', '55P03', 'SET lock_timeout = 50', () => {}],
     ])('is not sent again after %s', async (_, code, setting, stop) => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       await warm(db);
       await db.query(setting);
       await admin.query('BEGIN; LOCK t');
@@ -213,7 +212,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it("is not sent again after pg's query_timeout", async () => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       const client = await db.connect();
       await warm(client, 'UPDATE t SET id = $1', [1]);
       await admin.query('BEGIN; ALTER TABLE t ALTER id TYPE text');
@@ -227,8 +226,8 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('keeps its turn among statements that were not waited for', async () => {
-      const { pool, stats } = server.open();
-      await pool.use(async (client) => {
+      const { pools, stats } = await server.open();
+      await pools.run('db', async (client: any) => {
         await warm(client, 'UPDATE t SET id = $1', [1]);
         await admin.query('ALTER TABLE t ALTER id TYPE text');
         const [, { rows }] = await Promise.all([
@@ -240,19 +239,17 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it("writes under its transaction's own id, and leaves no portal", async () => {
-      const { db, stats } = server.open();
-      const client = await db.connect();
-      const { rows } = await transaction(client, async () => {
+      const { pools, stats } = await server.open();
+      const { rows } = await pools.transaction('db', async (client: any) => {
         await repeat(2, () => warm(client, 'INSERT INTO t (id) VALUES ($1)', [2]));
         return client.query(`SELECT count(DISTINCT xmin::text)::int AS ids,
           (SELECT count(*)::int FROM pg_cursors) AS portals FROM t WHERE id = 2`);
       });
-      client.release();
       expect([rows, stats().hitCount]).toEqual([[{ ids: 1, portals: 0 }], 10]);
     });
 
     it('is not disturbed by ANALYZE, an index or a new column that it does not read', async () => {
-      const { db, stats } = server.open();
+      const { db, stats } = await server.open();
       await warm(db);
       await admin.query('ANALYZE t; CREATE INDEX ON t (id); ALTER TABLE t ADD b int');
       await db.query(READ, [1]);
@@ -261,13 +258,13 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
 
     it('needs no privilege that the statement does not', async () => {
       await admin.query(`REVOKE ALL ON t FROM PUBLIC; GRANT INSERT (id) ON t TO ${server.role}`);
-      const { db, stats } = server.open({ session: () => ({ role: server.role }) });
+      const { db, stats } = await server.open({ session: () => ({ role: server.role }) });
       await warm(db, 'INSERT INTO t (id) VALUES ($1)');
       expect(stats()).toMatchObject({ hitCount: 2, resentCount: 0 });
     });
 
     it('is tried less and less often if it keeps failing', async () => {
-      const { db, stats } = server.open({ session: () => server.settings.getStore() });
+      const { db, stats } = await server.open({ session: () => server.settings.getStore() });
       await repeat(300, (n) =>
         server.settings.run({ search_path: n % 2 ? 'public' : 'other' }, () =>
           db.query('UPDATE t SET e = $1', ['a']),
@@ -279,7 +276,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
   });
 
   it("refuses pg's pipeline mode", async () => {
-    const { db } = server.open({ source: { connectionString: server.url, pipeline: true } });
+    const { db } = await server.open({ source: { connectionString: server.url, pipeline: true } });
     const { message } = (await outcomeOf(db.query('SELECT 1'))) as any;
     if (process.env.DRIVERS !== 'oldest') expect(message).toMatch(/pipeline mode/);
   });

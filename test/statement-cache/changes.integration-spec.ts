@@ -1,5 +1,4 @@
 import { describe, expect, it } from '@jest/globals';
-import { transaction } from 'nestjs-pool/postgres';
 import { describeWithServer } from '../support/servers.js';
 import { outcomeOf, repeat, useCacheDatabase, WARM } from './fixture.js';
 
@@ -126,33 +125,40 @@ const CASES: Record<string, Case> = {
   },
 };
 
-const note = (db, id: number) => outcomeOf(db.query(`INSERT INTO log VALUES (${id})`));
+const onClient = (work) => async ({ db }, change, use) => {
+  const client = await db.connect();
+  const send = (text: string) => outcomeOf(client.query(text));
+  return work(send, () => change(client), () => use(client)).finally(() => client.release());
+};
 
 /** Each runs `change`, then `use`, somewhere in the life of a transaction. */
 const PLACES = {
-  alone: async (db, change, use) => [await change(), await use()],
-  'in the middle of a transaction': async (db, change, use) => [
-    await outcomeOf(db.query('BEGIN')),
-    await note(db, 1),
+  alone: async ({ db }, change, use) => [await change(db), await use(db)],
+  'in the middle of a transaction': onClient(async (send, change, use) => [
+    await send('BEGIN'),
+    await send('INSERT INTO log VALUES (1)'),
     await change(),
     await use(),
-    await note(db, 2),
-    await outcomeOf(db.query('COMMIT')),
-  ],
-  "under the app's own savepoint": async (db, change, use) => [
-    await outcomeOf(db.query('BEGIN')),
-    await note(db, 1),
-    await outcomeOf(db.query('SAVEPOINT own')),
+    await send('INSERT INTO log VALUES (2)'),
+    await send('COMMIT'),
+  ]),
+  "under the app's own savepoint": onClient(async (send, change, use) => [
+    await send('BEGIN; INSERT INTO log VALUES (1); SAVEPOINT own'),
     await change(),
     await use(),
-    await outcomeOf(db.query('ROLLBACK TO own')),
+    await send('ROLLBACK TO own'),
     await use(),
-    await outcomeOf(db.query('COMMIT')),
-  ],
-  'as the statement that carries BEGIN': async (db, change, use) => {
-    const seen = [await change()];
-    const work = async () => seen.push(await use(), await note(db, 1));
-    return [seen, await transaction(db, work, { isolation: 'serializable' }).catch(String)];
+    await send('COMMIT'),
+  ]),
+  'as the statement that carries BEGIN': async ({ db, pools }, change, use) => {
+    const seen = [await change(db)];
+    const work = async () =>
+      seen.push(
+        await use(db),
+        await outcomeOf(db.query('SHOW transaction_isolation')),
+        await outcomeOf(db.query('INSERT INTO log VALUES (1)')),
+      );
+    return [seen, await pools.transaction('db', work, { isolation: 'serializable' }).catch(String)];
   },
 };
 
@@ -162,18 +168,17 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
   async function observe(isCached: boolean, place, { text, values, next = values, ...steps }: Case) {
     await server.reset();
     await server.admin.query('CREATE TABLE other.log (id int); CREATE VIEW log AS TABLE other.log');
-    const { db, stats, pool } = server.open({ poolPreparedStatements: isCached });
-    const client = await db.connect();
-    if (steps.before) await client.query(steps.before);
-    await repeat(WARM, () => client.query(text, values));
+    const { db, stats, pool, pools } = await server.open({ poolPreparedStatements: isCached });
+    if (steps.before) await db.query(steps.before);
+    await repeat(WARM, () => db.query(text, values));
     if (isCached) expect(stats().hitCount > 0).toBe(!steps.isNeverCached);
 
-    const change = async () => {
+    const change = async (client) => {
       if (steps.change) await server.admin.query(steps.change);
       return steps.own && outcomeOf(client.query(steps.own));
     };
-    const use = () => outcomeOf(client.query(text, next));
-    const seen = [await place(client, change, use)];
+    const use = (client) => outcomeOf(client.query(text, next));
+    const seen = [await place({ db, pools }, change, use)];
     const stored = () =>
       server.admin
         .query('SELECT * FROM public.t', [])
@@ -181,10 +186,9 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
         .then(async (rows) => [rows, (await server.admin.query('TABLE other.t')).rows]);
     seen.push(await stored(), (await server.admin.query('TABLE other.log')).rows);
     // Long enough for the statement to be prepared again.
-    await repeat(2 * WARM, async () => seen.push(await use()));
+    await repeat(2 * WARM, async () => seen.push(await use(db)));
     seen.push(await stored());
 
-    client.release();
     expect(pool.stats().destroyedCount).toBe(0);
     await server.closePools();
     return seen;

@@ -1,7 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomBytes } from 'node:crypto';
 import { afterAll, afterEach, beforeAll } from '@jest/globals';
-import { GenericObjectPool } from 'nestjs-pool/core';
+import { Test, type TestingModule } from '@nestjs/testing';
+import { PoolModule, PoolService } from 'nestjs-pool';
 import { createPgPool, postgresFactory } from 'nestjs-pool/postgres';
 import pg from 'pg';
 
@@ -31,9 +32,9 @@ export function useCacheDatabase(serverUrl: string) {
   const owner = new pg.Client(serverUrl);
   const admin = new pg.Client(url);
   const settings = new AsyncLocalStorage<any>();
-  const pools: GenericObjectPool<any>[] = [];
+  const apps: TestingModule[] = [];
   const closePools = () =>
-    Promise.all(pools.splice(0).map((pool) => pool.close({ timeoutMillis: 0 })));
+    Promise.all(apps.splice(0).map((app) => app.close()));
 
   beforeAll(async () => {
     await owner.connect();
@@ -57,11 +58,16 @@ export function useCacheDatabase(serverUrl: string) {
     role: name,
     settings,
     closePools,
-    open({ source = url, maxTotal = 1, ...options }: Record<string, any> = {}) {
+    async open({ source = url, maxTotal = 1, ...options }: Record<string, any> = {}) {
       const factory = postgresFactory(source as string, { poolPreparedStatements: true, ...options });
-      const pool = new GenericObjectPool<any>(factory, { maxTotal });
-      pools.push(pool);
-      return { pool, db: createPgPool(pool) as any, stats: () => pool.stats().statementCache! };
+      const pools = [{ name: 'db', factory, config: { maxTotal } }];
+      const imports = [PoolModule.forRoot({ pools, shutdownTimeoutMillis: 0 })];
+      const app = await Test.createTestingModule({ imports }).compile();
+      app.useLogger(false);
+      apps.push(await app.init());
+      const service = app.get(PoolService);
+      const pool = service.get<any>('db');
+      return { pool, pools: service, db: createPgPool(pool) as any, stats: () => pool.stats().statementCache! };
     },
     /** Makes the schemas `public` and `other` anew, each with a type `kind` and a table `t`. */
     async reset() {

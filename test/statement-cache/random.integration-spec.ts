@@ -1,6 +1,5 @@
 import { describe, expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
-import { transaction } from 'nestjs-pool/postgres';
 import { describeWithServer } from '../support/servers.js';
 import { outcomeOf, repeat, useCacheDatabase, WARM } from './fixture.js';
 import { startPgBouncer } from './pgbouncer.js';
@@ -67,8 +66,8 @@ const program = fc.record({
 describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
   const server = useCacheDatabase(url);
 
-  async function runLoan(db, { way, steps }, seen: unknown[]) {
-    const client = await db.connect();
+  async function runLoan({ db, pools }, { way, steps }, seen: unknown[]) {
+    const client = way === 'managed' ? db : await db.connect();
     const send = async (...args) => seen.push([args, await outcomeOf(client.query(...args))]);
     const work = async () => {
       let mayHoldLocks = false;
@@ -83,32 +82,32 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
           const text = each.change.replaceAll('@', each.schema);
           // Another connection would wait for this transaction.
           if (mayHoldLocks) await repeat(text.split(';').length, (n) => send(text.split(';')[n]));
-          else await server.admin.query(text);
+          else seen.push(await server.admin.query(text).then(() => text, String));
         }
         mayHoldLocks ||= way !== 'alone' && !each.change;
       }
     };
 
     if (way !== 'alone' && way !== 'managed') await send('BEGIN');
-    if (way === 'managed') seen.push(await transaction(client, work).catch(String));
+    if (way === 'managed') seen.push(await pools.transaction('db', work).catch(String));
     else await work();
     if (way === 'COMMIT' || way === 'ROLLBACK') await send(way);
-    client.release();
+    if (way !== 'managed') client.release();
     // Waits for the reset, which frees the locks of a transaction that was left open.
     await db.query('SELECT 1');
   }
 
   async function observe({ loans, ...options }) {
     await server.reset();
-    const { db, stats } = server.open({ ...options, session: () => server.settings.getStore() });
+    const app = await server.open({ ...options, session: () => server.settings.getStore() });
     const seen: unknown[] = [];
     for (const each of loans) {
-      await server.settings.run(each.tenant, () => runLoan(db, each, seen));
+      await server.settings.run(each.tenant, () => runLoan(app, each, seen));
       const rows = 'SELECT t::text FROM public.t UNION ALL SELECT t::text FROM other.t ORDER BY 1';
       seen.push((await server.admin.query(rows)).rows);
     }
     await server.closePools();
-    return { seen, stats: stats() };
+    return { seen, stats: app.stats() };
   }
 
   async function compare(seed: number, numRuns: number, overrides = {}) {
@@ -167,7 +166,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       it('is prepared again after a migration, though PgBouncer keeps the old statement', () =>
         behind(100, async (source) => {
           await server.reset();
-          const { db, stats } = server.open({ source });
+          const { db, stats } = await server.open({ source });
           await repeat(WARM, () => db.query(READ, [1]));
           await server.admin.query('ALTER TABLE t ADD b int DEFAULT 3');
           await repeat(30, async () => expect((await db.query(READ, [1])).rows[0].b).toBe(3));
@@ -186,7 +185,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       it('turns itself off with one warning, and fails nothing', async () => {
         const warnings = await behind(0, async (source) => {
           await server.reset();
-          const { db, stats } = server.open({ source, maxTotal: 4 });
+          const { db, stats } = await server.open({ source, maxTotal: 4 });
           const read = async () => expect((await db.query(READ, [1])).rowCount).toBe(1);
           const load = () => Promise.all([1, 2, 3, 4].map(() => repeat(50, read)));
           await load();

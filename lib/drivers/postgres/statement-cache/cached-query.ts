@@ -42,8 +42,8 @@ const SAVEPOINT = 'SAVEPOINT nestjs_pool_cache';
 const RELEASE = `RELEASE ${SAVEPOINT}`;
 const UNDO_SAVEPOINT = [`ROLLBACK TO ${SAVEPOINT}`, RELEASE];
 
-/** Cancels, timeouts, deadlocks, and a server or a connection in trouble. None is the cache's doing. */
-const FINAL = /^(?:08|40|53|55P03|57|58)/;
+/** Cancels, timeouts, deadlocks, and a server in trouble. None is the cache's doing. */
+const FINAL = /^(?:40|53|55P03|57|58)/;
 
 /**
  * Whatever can fail because of the cache comes in a trial, ahead of Execute and in the same write.
@@ -174,8 +174,9 @@ function withCache(Base: typeof Query) {
   };
 }
 
-function isFinal({ severity, code }: DatabaseError): boolean {
-  return severity === undefined || severity === 'FATAL' || FINAL.test(code ?? '08');
+/** An error that names no routine is pg's or a proxy's. */
+function isFinal({ routine, severity, code }: DatabaseError): boolean {
+  return !routine || severity === 'FATAL' || FINAL.test(code!);
 }
 
 function command(wire: ExtendedWire, text: string, values?: unknown[]): void {
