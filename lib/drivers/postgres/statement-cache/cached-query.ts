@@ -2,10 +2,19 @@ import type { Client, DatabaseError, FieldDef } from 'pg';
 import { noop } from '../../../core/utils/promises.js';
 import { sendNext, type Wire } from '../client-internals.js';
 import { Inspection } from './inspection.js';
+import { BIND_AND_EXECUTE, PORTAL, RELEASE, SAVEPOINT } from './messages.js';
 import type { Entry, Named } from './prepared-statements.js';
 
 /** A statement is run from its entry, or inspected and then run as usual. */
 export type Plan = Entry | Inspection;
+
+/** What pg's `query()` may be given. */
+export type QueryConfig = Partial<
+  Record<
+    'text' | 'values' | 'name' | 'rows' | 'portal' | 'types' | 'rowMode' | 'binary' | 'query_timeout',
+    unknown
+  >
+>;
 
 export interface CacheOwner {
   readonly client: Client;
@@ -21,7 +30,6 @@ interface ExtendedWire extends Wire {
   bind(message: { statement?: string; portal?: string; values?: unknown[]; binary?: boolean }): void;
   describe(message: { type: 'S' | 'P'; name?: string }): void;
   close(message: { type: 'S' | 'P'; name: string }): void;
-  sync(): void;
 }
 
 /** The part of `pg.Query` that a client calls. */
@@ -37,9 +45,6 @@ declare class Query {
   handleError(error: unknown, wire: Wire): void;
 }
 
-const PORTAL = 'nestjs_pool';
-const SAVEPOINT = 'SAVEPOINT nestjs_pool_cache';
-const RELEASE = `RELEASE ${SAVEPOINT}`;
 const UNDO_SAVEPOINT = [`ROLLBACK TO ${SAVEPOINT}`, RELEASE];
 
 /** Cancels, timeouts, deadlocks, and a server in trouble. None is the cache's doing. */
@@ -84,6 +89,7 @@ function withCache(Base: typeof Query) {
         // A transaction that begins here can simply be begun again.
         this.hasSavepoint = this.cache.status === 'T';
         if (this.hasSavepoint) this.lead(wire, SAVEPOINT);
+        this.trailing = Number(this.hasSavepoint);
         return plan instanceof Inspection ? this.inspect(wire, plan) : this.run(wire, plan);
       } finally {
         wire.stream.uncork?.();
@@ -91,7 +97,6 @@ function withCache(Base: typeof Query) {
     }
 
     private run(wire: ExtendedWire, { statement, guard }: Entry): null {
-      // RELEASE would replace the unnamed portal.
       const portal = this.hasSavepoint ? PORTAL : '';
       parseOnce(wire, statement);
       // Tenant sessions look here for the text of a statement that is only bound.
@@ -99,33 +104,23 @@ function withCache(Base: typeof Query) {
       wire.bind({ statement: statement.name, portal, values: this.values, binary: this.binary });
       // Bind has locked the tables, so no migration can come between the guard and Execute.
       parseOnce(wire, guard);
-      wire.describe({ type: 'S', name: guard.name });
-      this.endTrial(wire);
-
-      wire.describe({ type: 'P', name: portal });
-      wire.execute({ portal });
-      if (portal) wire.close({ type: 'P', name: portal });
-      wire.sync();
+      write(wire, this.hasSavepoint ? guard.underSavepoint : guard.alone);
       return null;
     }
 
     private inspect(wire: ExtendedWire, { text, query, values }: Inspection): Error | null {
       wire.parse({ text });
       wire.describe({ type: 'S' });
-      command(wire, query, values.map(serialise));
-      this.endTrial(wire);
+      wire.parse({ text: query });
+      wire.bind({ values: values.map(serialise) });
+      wire.execute({});
+      if (this.hasSavepoint) command(wire, RELEASE);
       return super.submit(wire);
     }
 
     private lead(wire: ExtendedWire, text: string): void {
       command(wire, text);
       this.leading++;
-    }
-
-    private endTrial(wire: ExtendedWire): void {
-      if (!this.hasSavepoint) return;
-      command(wire, RELEASE);
-      this.trailing = 1;
     }
 
     private undoTrial(wire: ExtendedWire): void {
@@ -179,10 +174,13 @@ function isFinal({ routine, severity, code }: DatabaseError): boolean {
   return !routine || severity === 'FATAL' || FINAL.test(code!);
 }
 
-function command(wire: ExtendedWire, text: string, values?: unknown[]): void {
+function command(wire: ExtendedWire, text: string): void {
   wire.parse({ text });
-  wire.bind({ values });
-  wire.execute({});
+  write(wire, BIND_AND_EXECUTE);
+}
+
+function write({ stream }: Wire, messages: Buffer): void {
+  if (stream.writable) stream.write(messages);
 }
 
 function parseOnce(wire: ExtendedWire, named: Named): void {
@@ -208,22 +206,24 @@ export function cachedQuery(
   cache: CacheOwner,
   plan: Plan,
   begin: string | undefined,
-  config: object,
-  values: unknown,
+  config: QueryConfig,
+  values: unknown[],
   callback: unknown,
 ): object | undefined {
   const Base = (cache.client.constructor as unknown as { Query: typeof Query }).Query;
   let CachedQuery = classes.get(Base);
   if (!CachedQuery) classes.set(Base, (CachedQuery = withCache(Base)));
 
-  const query = new CachedQuery(config, values, callback);
+  // pg copies a config property by property, which costs more than all the rest of this.
+  const isBare = !config.rowMode && !config.types && !config.binary;
+  const query = new CachedQuery(isBare ? plan.text : config, undefined, callback);
   try {
     // Before anything is written, and once, so that a resend has the same values.
-    query.values = query.values.map(CachedQuery.serialise);
+    query.values = values.map(CachedQuery.serialise);
   } catch {
     return undefined;
   }
-  query.query_timeout = (config as { query_timeout?: unknown }).query_timeout;
+  query.query_timeout = config.query_timeout;
   query.cache = cache;
   query.plan = plan;
   query.begin = begin;

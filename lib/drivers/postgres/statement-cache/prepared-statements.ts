@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { Link, LinkedList } from '../../../core/utils/linked-list.js';
 import type { Recipe } from './inspection.js';
+import { type Endings, endingsWith } from './messages.js';
 import type { Sighting } from './sightings.js';
 
 /** A named statement, which the server has once `isParsed`. */
@@ -9,6 +10,10 @@ export interface Named {
   readonly text: string;
   readonly types?: number[];
   isParsed: boolean;
+}
+
+export interface Guard extends Named, Endings {
+  readonly users: Set<Entry>;
 }
 
 export class Entry {
@@ -21,7 +26,7 @@ export class Entry {
     readonly recipe: Recipe,
     readonly sighting: Sighting,
     readonly statement: Named,
-    readonly guard: Named,
+    readonly guard: Guard,
     readonly createdAt: number,
   ) {
     this.usedAt = createdAt;
@@ -34,7 +39,7 @@ export class PreparedStatements {
   readonly closing: string[] = [];
   private readonly entries = new Map<string, Entry>();
   private readonly byUse = new LinkedList<Entry>();
-  private readonly guards = new Map<string, { guard: Named; users: Set<Entry> }>();
+  private readonly guards = new Map<string, Guard>();
   /** Behind a proxy, other clients' statements may be on the same server connection. */
   private readonly prefix = `nestjs_pool_${randomBytes(6).toString('hex')}_`;
   private lastId = 0;
@@ -62,14 +67,11 @@ export class PreparedStatements {
   add(text: string, recipe: Recipe, sighting: Sighting, now: number): void {
     const known = this.entries.get(text);
     if (known) this.drop(known);
-    const shared = this.guards.get(recipe.guard) ?? {
-      guard: this.named(recipe.guard),
-      users: new Set<Entry>(),
-    };
+    const guard = this.guards.get(recipe.guard) ?? this.newGuard(recipe.guard);
     const statement = this.named(recipe.text, recipe.parameterTypes);
-    const entry = new Entry(text, recipe, sighting, statement, shared.guard, now);
-    shared.users.add(entry);
-    this.guards.set(shared.guard.text, shared);
+    const entry = new Entry(text, recipe, sighting, statement, guard, now);
+    guard.users.add(entry);
+    this.guards.set(guard.text, guard);
     this.entries.set(text, entry);
     this.byUse.append(entry.link);
     while (this.size > this.limit) this.drop(this.byUse.first!.value);
@@ -81,9 +83,8 @@ export class PreparedStatements {
     link.leave();
     this.entries.delete(text);
     this.closing.push(statement.name);
-    const { users } = this.guards.get(guard.text)!;
-    users.delete(entry);
-    if (users.size > 0) return;
+    guard.users.delete(entry);
+    if (guard.users.size > 0) return;
     this.guards.delete(guard.text);
     this.closing.push(guard.name);
   }
@@ -94,6 +95,11 @@ export class PreparedStatements {
 
   private get size(): number {
     return this.entries.size + this.guards.size;
+  }
+
+  private newGuard(text: string): Guard {
+    const named = this.named(text);
+    return { ...named, ...endingsWith(named.name), users: new Set() };
   }
 
   private named(text: string, types?: number[]): Named {

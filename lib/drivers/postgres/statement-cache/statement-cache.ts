@@ -1,7 +1,7 @@
 import type { Client, DatabaseError } from 'pg';
 import type { StatementCacheStats } from '../../../core/interfaces/pool-stats.interface.js';
 import { internals, wireOf } from '../client-internals.js';
-import { cachedQuery, type CacheOwner, type Plan } from './cached-query.js';
+import { cachedQuery, type CacheOwner, type Plan, type QueryConfig } from './cached-query.js';
 import { Inspection } from './inspection.js';
 import { Entry, PreparedStatements } from './prepared-statements.js';
 import { readText } from './read-text.js';
@@ -28,15 +28,6 @@ export interface CachePolicy {
   accepts(text: string, client: Client): boolean;
   /** A proxy has shown that it does not keep a client's statements. */
   giveUpOn(client: Client): void;
-}
-
-interface Config {
-  text?: unknown;
-  values?: unknown;
-  name?: unknown;
-  rows?: unknown;
-  portal?: unknown;
-  types?: unknown;
 }
 
 /** Decides which of a connection's statements are prepared, and until when. */
@@ -70,17 +61,17 @@ export class StatementCache implements CacheOwner {
    * Takes the arguments of pg's `query()`, and a BEGIN that is to go first. Returns a query to send
    * in their place, or `undefined` if they are to be sent as usual.
    */
-  queryFor(config: Config | string, values: unknown, callback: unknown, begin?: string) {
-    const given = typeof config === 'string' ? { text: config } : config;
-    const { text, name, rows, portal, types }: Config = given;
+  queryFor(config: QueryConfig | string, values: unknown, callback: unknown, begin?: string) {
+    const given: QueryConfig = typeof config === 'string' ? { text: config } : config;
+    const { text, name, rows, portal, types } = given;
     if (typeof text !== 'string') return undefined;
-    const list = values ?? (given as Config).values;
+    const list = values ?? given.values;
     const isUnnamed = !name && !rows && !portal && !Array.isArray(types);
     const isCandidate = isUnnamed && Array.isArray(list) && list.length > 0;
 
     const plan = isCandidate && list.length <= MAX_VALUES ? this.planFor(text) : undefined;
     if (!plan) this.dropHiddenBy(text);
-    const query = plan && cachedQuery(this, plan, begin, given, values, callback);
+    const query = plan && cachedQuery(this, plan, begin, given, list as unknown[], callback);
     if (isCandidate && !query) this.policy.stats.missCount++;
     return query;
   }
