@@ -11,6 +11,7 @@ const NEEDS: Record<string, string | undefined> = {
   postgres: 'DATABASE_URL',
   transactions: 'DATABASE_URL',
   statements: 'DATABASE_URL',
+  growth: 'DATABASE_URL',
   budget: 'REDIS_URL',
   baseline: 'BASELINE',
 };

@@ -133,8 +133,25 @@ export const comparisons: Comparison[] = [
     trial: 'statements',
     roundMillis: 400,
     contenders: named(
-      ['cache on', 'cache off', 'pg.Pool', ...(library === 'pg' && work !== 'unique' ? ['postgres.js'] : [])],
+      [
+        'cache on',
+        'cache off',
+        'pg.Pool',
+        ...(library === 'pg' && work !== 'unique' ? ['postgres.js'] : []),
+      ],
       (pool) => [pool, library, work, callers],
+    ),
+  })),
+  ...[
+    { job: 'text', title: 'Bytes of text in one statement', size: 1_000_000 },
+    { job: 'nesting', title: 'Nested calls inside each other', size: 1000 },
+    { job: 'queue', title: 'Statements queued on one connection', size: 10_000 },
+  ].map(({ job, title, size }) => ({
+    suite: 'growth',
+    title,
+    trial: 'growth',
+    contenders: Object.fromEntries(
+      [size, size * 10].map((each) => [each.toLocaleString('en'), [job, each]]),
     ),
   })),
   ...[0, 5000].map((rounds) => ({

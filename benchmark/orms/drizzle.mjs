@@ -7,7 +7,11 @@ const table = (name, columns) => pgSchema(SCHEMA).table(name, { id: integer(), .
 const countries = table('countries', { name: text() });
 const customers = table('customers', { name: text(), email: text(), country_id: integer() });
 const products = table('products', { name: text(), price: integer() });
-const orders = table('orders', { quantity: integer(), customer_id: integer(), product_id: integer() });
+const orders = table('orders', {
+  quantity: integer(),
+  customer_id: integer(),
+  product_id: integer(),
+});
 
 export default function (name, url) {
   const db = drizzle({ client: pgPool(name, url) });

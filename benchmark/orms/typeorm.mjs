@@ -9,12 +9,19 @@ const belongsTo = (target, name) => ({ type: 'many-to-one', target, joinColumn: 
 
 const entities = [
   entity('countries', { name: text }),
-  entity('customers', { name: text, email: text }, { country: belongsTo('countries', 'country_id') }),
+  entity(
+    'customers',
+    { name: text, email: text },
+    { country: belongsTo('countries', 'country_id') },
+  ),
   entity('products', { name: text, price: int }),
   entity(
     'orders',
     { quantity: int, status: text },
-    { customer: belongsTo('customers', 'customer_id'), product: belongsTo('products', 'product_id') },
+    {
+      customer: belongsTo('customers', 'customer_id'),
+      product: belongsTo('products', 'product_id'),
+    },
   ),
 ];
 

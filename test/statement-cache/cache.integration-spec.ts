@@ -100,7 +100,10 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       const { db } = await server.open();
       await repeat(300, (n) => {
         const values = Array(n + 1).fill(1);
-        return db.query(`SELECT * FROM t WHERE id IN (${values.map((_, i) => `$${i + 1}`).join()})`, values);
+        return db.query(
+          `SELECT * FROM t WHERE id IN (${values.map((_, i) => `$${i + 1}`).join()})`,
+          values,
+        );
       });
       expect(await onServer(db)).toEqual([]);
     });
@@ -111,7 +114,9 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       await admin.query("ALTER TYPE kind RENAME VALUE 'a' TO 'b'");
       const now = performance.now.bind(performance);
       jest.spyOn(performance, 'now').mockImplementation(() => now() + 60_000);
-      await expect(db.query("SELECT id FROM t WHERE e = 'a' AND id = $1", [1])).rejects.toThrow(/enum/);
+      await expect(db.query("SELECT id FROM t WHERE e = 'a' AND id = $1", [1])).rejects.toThrow(
+        /enum/,
+      );
     });
 
     it('is nothing under a reset that discards it', async () => {
@@ -131,12 +136,21 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
         await repeat(WARM, async () => {
           seen.push(await db.query({ text, values, rowMode: 'array' }));
           seen.push(await db.query({ text, types }, values));
-          seen.push(await new Promise((done) => db.query(text, values, (_, result) => done(result))));
+          seen.push(
+            await new Promise((done) => db.query(text, values, (_, result) => done(result))),
+          );
         });
-        return seen.map(({ rows, fields, command, rowCount }: any) => [rows, fields, command, rowCount]);
+        return seen.map(({ rows, fields, command, rowCount }: any) => [
+          rows,
+          fields,
+          command,
+          rowCount,
+        ]);
       };
       const cached = await server.open();
-      expect(await observe(cached)).toEqual(await observe(await server.open({ poolPreparedStatements: false })));
+      expect(await observe(cached)).toEqual(
+        await observe(await server.open({ poolPreparedStatements: false })),
+      );
       expect(cached.stats().hitCount).toBeGreaterThan(WARM);
     });
 
@@ -149,19 +163,22 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       });
     });
 
-    it.each([5, 6])('survives when its use number %i fails at Bind, or is rolled back', async (use) => {
-      const { db, stats } = await server.open();
-      const client = await db.connect();
-      await repeat(use - 1, () => client.query(READ, [1]));
-      await expect(client.query(READ, ['x'])).rejects.toMatchObject({ code: '22P02' });
-      await client.query('BEGIN');
-      await repeat(2, () => warm(client));
-      await client.query('ROLLBACK');
-      const { hitCount } = stats();
-      expect((await client.query(READ, [1])).rows).toEqual([{ s: 'public' }]);
-      expect(stats().hitCount).toBe(hitCount + 1);
-      client.release();
-    });
+    it.each([5, 6])(
+      'survives when its use number %i fails at Bind, or is rolled back',
+      async (use) => {
+        const { db, stats } = await server.open();
+        const client = await db.connect();
+        await repeat(use - 1, () => client.query(READ, [1]));
+        await expect(client.query(READ, ['x'])).rejects.toMatchObject({ code: '22P02' });
+        await client.query('BEGIN');
+        await repeat(2, () => warm(client));
+        await client.query('ROLLBACK');
+        const { hitCount } = stats();
+        expect((await client.query(READ, [1])).rows).toEqual([{ s: 'public' }]);
+        expect(stats().hitCount).toBe(hitCount + 1);
+        client.release();
+      },
+    );
 
     it('is not sent again once it has begun to run, whatever its error', async () => {
       await admin.query(`CREATE SEQUENCE runs; CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -196,7 +213,12 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it.each([
-      ['a cancel', '57014', '', async () => admin.query('SELECT pg_cancel_backend($1)', [await blocked()])],
+      [
+        'a cancel',
+        '57014',
+        '',
+        async () => admin.query('SELECT pg_cancel_backend($1)', [await blocked()]),
+      ],
       ['statement_timeout', '57014', 'SET statement_timeout = 500', () => {}],
       ['lock_timeout', '55P03', 'SET lock_timeout = 50', () => {}],
     ])('is not sent again after %s', async (_, code, setting, stop) => {
@@ -226,8 +248,8 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
 
     it('keeps its turn among statements that were not waited for', async () => {
-      const { pools, stats } = await server.open();
-      await pools.run('db', async (client: any) => {
+      const { pool, stats } = await server.open();
+      await pool.use(async (client) => {
         await warm(client, 'UPDATE t SET id = $1', [1]);
         await admin.query('ALTER TABLE t ALTER id TYPE text');
         const [, { rows }] = await Promise.all([
@@ -275,9 +297,10 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
   });
 
-  it("refuses pg's pipeline mode", async () => {
+  // The oldest pg has no such mode.
+  (process.env.DRIVERS === 'oldest' ? it.skip : it)("refuses pg's pipeline mode", async () => {
     const { db } = await server.open({ source: { connectionString: server.url, pipeline: true } });
     const { message } = (await outcomeOf(db.query('SELECT 1'))) as any;
-    if (process.env.DRIVERS !== 'oldest') expect(message).toMatch(/pipeline mode/);
+    expect(message).toMatch(/pipeline mode/);
   });
 });

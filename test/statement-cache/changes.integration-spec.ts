@@ -32,7 +32,7 @@ const CASES: Record<string, Case> = {
   'the table is dropped': { ...READ, change: 'ALTER TABLE t RENAME TO gone' },
   'the table is swapped for another': {
     ...READ_S,
-    change: "DROP TABLE t; CREATE TABLE t AS TABLE other.t",
+    change: 'DROP TABLE t; CREATE TABLE t AS TABLE other.t',
   },
   'int becomes bigint': {
     text: 'INSERT INTO t (id) VALUES ($1)',
@@ -125,11 +125,17 @@ const CASES: Record<string, Case> = {
   },
 };
 
-const onClient = (work) => async ({ db }, change, use) => {
-  const client = await db.connect();
-  const send = (text: string) => outcomeOf(client.query(text));
-  return work(send, () => change(client), () => use(client)).finally(() => client.release());
-};
+const onClient =
+  (work) =>
+  async ({ db }, change, use) => {
+    const client = await db.connect();
+    const send = (text: string) => outcomeOf(client.query(text));
+    return work(
+      send,
+      () => change(client),
+      () => use(client),
+    ).finally(() => client.release());
+  };
 
 /** Each runs `change`, then `use`, somewhere in the life of a transaction. */
 const PLACES = {
@@ -165,7 +171,11 @@ const PLACES = {
 describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
   const server = useCacheDatabase(url);
 
-  async function observe(isCached: boolean, place, { text, values, next = values, ...steps }: Case) {
+  async function observe(
+    isCached: boolean,
+    place,
+    { text, values, next = values, ...steps }: Case,
+  ) {
     await server.reset();
     await server.admin.query('CREATE TABLE other.log (id int); CREATE VIEW log AS TABLE other.log');
     const { db, stats, pool, pools } = await server.open({ poolPreparedStatements: isCached });

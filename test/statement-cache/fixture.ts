@@ -33,8 +33,7 @@ export function useCacheDatabase(serverUrl: string) {
   const admin = new pg.Client(url);
   const settings = new AsyncLocalStorage<any>();
   const apps: TestingModule[] = [];
-  const closePools = () =>
-    Promise.all(apps.splice(0).map((app) => app.close()));
+  const closePools = () => Promise.all(apps.splice(0).map((app) => app.close()));
 
   beforeAll(async () => {
     await owner.connect();
@@ -59,7 +58,10 @@ export function useCacheDatabase(serverUrl: string) {
     settings,
     closePools,
     async open({ source = url, maxTotal = 1, ...options }: Record<string, any> = {}) {
-      const factory = postgresFactory(source as string, { poolPreparedStatements: true, ...options });
+      const factory = postgresFactory(source as string, {
+        poolPreparedStatements: true,
+        ...options,
+      });
       const pools = [{ name: 'db', factory, config: { maxTotal } }];
       const imports = [PoolModule.forRoot({ pools, shutdownTimeoutMillis: 0 })];
       const app = await Test.createTestingModule({ imports }).compile();
@@ -67,7 +69,12 @@ export function useCacheDatabase(serverUrl: string) {
       apps.push(await app.init());
       const service = app.get(PoolService);
       const pool = service.get<any>('db');
-      return { pool, pools: service, db: createPgPool(pool) as any, stats: () => pool.stats().statementCache! };
+      return {
+        pool,
+        pools: service,
+        db: createPgPool(pool) as any,
+        stats: () => pool.stats().statementCache!,
+      };
     },
     /** Makes the schemas `public` and `other` anew, each with a type `kind` and a table `t`. */
     async reset() {

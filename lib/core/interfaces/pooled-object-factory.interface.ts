@@ -83,6 +83,8 @@ export interface PooledObjectHooks<T extends object> {
   dialect?: unknown;
   /** @internal The live counts, which `stats()` copies. */
   statementCache?: StatementCacheStats;
+  /** @internal Called once by each pool that is made with this factory. */
+  initPool?(pool: unknown): void;
 }
 
 /** Makes and looks after the objects of a `GenericObjectPool`. */

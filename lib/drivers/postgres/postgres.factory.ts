@@ -11,11 +11,15 @@ import type {
 } from '../../sql/factory/sql-factory-options.interface.js';
 import { sqlFactory } from '../../sql/factory/sql.factory.js';
 import { POSTGRES_FORMAT } from './client-config.js';
-import { closeClient, healthOf, openClient } from './client-lifecycle.js';
+import { closeClient, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
-import { postgresDialect } from './postgres.dialect.js';
+import { PgConnection, postgresDialect } from './pg-connection.js';
 import { resetClient } from './reset-client.js';
-import { STATEMENT_CACHE_OPTIONS, type StatementCacheOptions, StatementCaches } from './statement-cache/statement-caches.js';
+import {
+  STATEMENT_CACHE_OPTIONS,
+  type StatementCacheOptions,
+  CachePolicy,
+} from './statement-cache/cache-policy.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
 
 /** pg's client settings. The port may come straight from the environment. */
@@ -23,7 +27,8 @@ export interface PostgresConfig extends Omit<ClientConfig, 'port'> {
   port?: number | string;
 }
 
-export interface PostgresFactoryOptions extends SqlFactoryOptions, SessionOptions, StatementCacheOptions {}
+export interface PostgresFactoryOptions
+  extends SqlFactoryOptions, SessionOptions, StatementCacheOptions {}
 
 /**
  * Pools pg clients. A transaction left open is rolled back on return, and a query that is running
@@ -55,18 +60,18 @@ export function postgresFactory(
     options,
     { session: callback, sessionScope: string, ...STATEMENT_CACHE_OPTIONS },
   );
-  const caches = StatementCaches.from(cacheOptions);
+  const cachePolicy = CachePolicy.from(cacheOptions);
   const factory = sqlFactory<ClientConfig, Client>(
     source as ClientConfig | string | ConfigByKey<ClientConfig>,
     {
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
-      connect: (...args) => openClient(...args, caches),
-      statementCache: caches?.stats,
+      connect: (...args) => openClient(...args, cachePolicy),
+      statementCache: cachePolicy?.stats,
       destroy: closeClient,
       validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
       passivate: (client) => resetClient(client, resetQuery),
-      lastActiveAt: (client) => healthOf(client).lastActiveAt,
+      lastActiveAt: (client) => PgConnection.of(client).origin.health.lastActiveAt,
       closeMethods: ['end'],
       promiseMethods: answersOnce,
       callbackMethods: answersOnce,

@@ -9,7 +9,8 @@ export const uniqueName = () => `orms_${randomBytes(5).toString('hex')}`;
 export const postgres = {
   name: 'PostgreSQL',
   variable: 'DATABASE_URL',
-  factory: postgresFactory,
+  factory: (source, options) =>
+    postgresFactory(source, { poolPreparedStatements: true, ...options }),
   drop: (name) => `DROP DATABASE ${name} WITH (FORCE)`,
   sleep: (seconds) => `SELECT pg_sleep(${seconds})::text`,
   async connect(url) {

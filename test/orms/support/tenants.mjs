@@ -25,6 +25,7 @@ export function useTenants() {
       postgresFactory(fixture[via].url, {
         session: () => settings.getStore(),
         sessionScope,
+        poolPreparedStatements: true,
         ...options,
       }),
   };

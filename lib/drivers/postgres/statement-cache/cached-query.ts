@@ -3,7 +3,7 @@ import { noop } from '../../../core/utils/promises.js';
 import { sendNext, type Wire } from '../client-internals.js';
 import { Inspection } from './inspection.js';
 import { BIND_AND_EXECUTE, PORTAL, RELEASE, SAVEPOINT } from './messages.js';
-import type { Entry, Named } from './prepared-statements.js';
+import { Entry, type Named } from './prepared-statements.js';
 
 /** A statement is run from its entry, or inspected and then run as usual. */
 export type Plan = Entry | Inspection;
@@ -11,7 +11,15 @@ export type Plan = Entry | Inspection;
 /** What pg's `query()` may be given. */
 export type QueryConfig = Partial<
   Record<
-    'text' | 'values' | 'name' | 'rows' | 'portal' | 'types' | 'rowMode' | 'binary' | 'query_timeout',
+    | 'text'
+    | 'values'
+    | 'name'
+    | 'rows'
+    | 'portal'
+    | 'types'
+    | 'rowMode'
+    | 'binary'
+    | 'query_timeout',
     unknown
   >
 >;
@@ -19,7 +27,7 @@ export type QueryConfig = Partial<
 export interface CacheOwner {
   readonly client: Client;
   /** The server's transaction status. */
-  readonly status: string;
+  readonly status: string | undefined;
   readonly closing: string[];
   onPassed(plan: Plan): void;
   onFailed(plan: Plan, error: DatabaseError): void;
@@ -27,7 +35,12 @@ export interface CacheOwner {
 
 interface ExtendedWire extends Wire {
   parse(message: { text: string; name?: string; types?: number[] }): void;
-  bind(message: { statement?: string; portal?: string; values?: unknown[]; binary?: boolean }): void;
+  bind(message: {
+    statement?: string;
+    portal?: string;
+    values?: unknown[];
+    binary?: boolean;
+  }): void;
   describe(message: { type: 'S' | 'P'; name?: string }): void;
   close(message: { type: 'S' | 'P'; name: string }): void;
 }
@@ -81,7 +94,9 @@ function withCache(Base: typeof Query) {
           delete wire.parsedStatements[name];
         }
         if (this.isResend) this.undoTrial(wire);
-        else if (this.cache.status === 'E') this.plan = undefined;
+        // Either may have come about while it waited in pg's queue.
+        if (this.cache.status === 'E' || (this.plan instanceof Entry && this.plan.isDropped))
+          this.plan = undefined;
         if (this.begin !== undefined) this.lead(wire, this.begin);
 
         const { plan } = this;
@@ -205,10 +220,9 @@ const classes = new WeakMap<typeof Query, ReturnType<typeof withCache>>();
 export function cachedQuery(
   cache: CacheOwner,
   plan: Plan,
-  begin: string | undefined,
   config: QueryConfig,
-  values: unknown[],
   callback: unknown,
+  begin?: string,
 ): object | undefined {
   const Base = (cache.client.constructor as unknown as { Query: typeof Query }).Query;
   let CachedQuery = classes.get(Base);
@@ -219,7 +233,7 @@ export function cachedQuery(
   const query = new CachedQuery(isBare ? plan.text : config, undefined, callback);
   try {
     // Before anything is written, and once, so that a resend has the same values.
-    query.values = values.map(CachedQuery.serialise);
+    query.values = (config.values as unknown[]).map(CachedQuery.serialise);
   } catch {
     return undefined;
   }

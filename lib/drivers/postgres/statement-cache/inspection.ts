@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { FieldDef } from 'pg';
-import { hasSchema, ownName, type References } from './read-text.js';
+import type { References } from './read-text.js';
 
 /** All that is needed to prepare a statement, at any time and on any server connection. */
 export interface Recipe {
@@ -54,15 +54,18 @@ export class Inspection {
   ) {}
 
   get values(): string[][] {
-    return [this.references.tables, this.references.functions];
+    return [[...this.references.tables.keys()], this.references.functions];
   }
 
   /** Returns `undefined` if a change could alter the statement's meaning with no guard noticing. */
   recipe(parameterTypes: number[], processId: number): Recipe | undefined {
     const { serverId, callsAppFunction, tables: found } = JSON.parse(this.answer) as Findings;
     const tables = found ?? [];
+    const partsOf = (name: string) => this.references.tables.get(name)!;
     // The server does not notice a new table that hides one further along the search path.
-    const canBeHidden = tables.some((table) => !table.isFirstInPath && !hasSchema(table.name));
+    const canBeHidden = tables.some(
+      (table) => !table.isFirstInPath && partsOf(table.name).length === 1,
+    );
     if (callsAppFunction || canBeHidden || tables.some(({ columns }) => !columns)) return undefined;
 
     const guard = guardOf(tables);
@@ -71,7 +74,7 @@ export class Inspection {
       text: isBehindProxy ? `${this.text}\n/* ${this.shape()} */` : this.text,
       parameterTypes,
       guard,
-      tables: tables.map(({ name }) => ownName(name).toLowerCase()),
+      tables: tables.map(({ name }) => partsOf(name).at(-1)!.toLowerCase()),
       isBehindProxy,
     };
   }

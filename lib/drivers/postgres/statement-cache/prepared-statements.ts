@@ -31,6 +31,10 @@ export class Entry {
   ) {
     this.usedAt = createdAt;
   }
+
+  get isDropped(): boolean {
+    return !this.link.list;
+  }
 }
 
 /** One connection's statements and their guards, which count against one limit. It does no I/O. */
@@ -79,7 +83,7 @@ export class PreparedStatements {
 
   drop(entry: Entry): void {
     const { text, link, statement, guard } = entry;
-    if (!link.list) return;
+    if (entry.isDropped) return;
     link.leave();
     this.entries.delete(text);
     this.closing.push(statement.name);

@@ -1,49 +1,47 @@
-/** What a statement's text refers to. Either list may have names that turn out to be nothing. */
+import { skipBlank } from '../../../sql/scanner.js';
+import { POSTGRES_SYNTAX } from '../postgres.syntax.js';
+
+/** What a statement's text refers to. Both may have names that turn out to be nothing. */
 export interface References {
-  /** As they are written, with their quotes and schema. */
-  tables: string[];
+  /** Each as it is written, with its schema, if any, and its name as the catalog has them. */
+  tables: Map<string, string[]>;
   /** As the catalog has them. */
   functions: string[];
 }
 
-const NAME = String.raw`(?:[a-z_\x80-\uffff][\w$\x80-\uffff]*|(?:"[^"]*")+)`;
-const TOKENS = new RegExp(
-  String.raw`--[^\n\r]*|/\*[^]*?(?:\*/|$)|(?:'[^']*'\s*)+|u&|(${NAME}(?:\s*\.\s*${NAME})*)|\$\d+|\S`,
-  'gi',
-);
-const PARTS = new RegExp(NAME, 'gi');
-
+const WORD = /[a-z_\x80-\uffff][\w$\x80-\uffff]*/iy;
 const PLANNED = /^(?:select|insert|update|delete|merge|with|values|\()$/;
 const BEFORE_TABLE = new Set(['from', 'join', 'into', 'update', 'using', 'table']);
 const AFTER_TABLES = new Set(['select', 'where', 'group', 'order', 'set', 'returning']);
 
 /** The server reads such a literal once, with that moment's clock, time zone and date style. */
 const MAY_BE_TIME = /\b(?:now|today|tomorrow|yesterday)\b|\d\D+\d|\d{4}/i;
-/** What this scanner does not follow: escapes, dollar quotes and comments within comments. */
-const UNREAD = /^(?:'[^]*\\|\/\*[^]*\/\*|u&$|[$'"]$)/i;
+
+interface Token {
+  text: string;
+  /** Those of a name, as the catalog has them. */
+  parts?: string[];
+}
 
 /** Returns `undefined` for a text that must be parsed afresh each time. */
 export function readText(text: string): References | undefined {
-  const tables = new Set<string>();
+  const tables = new Map<string, string[]>();
   const functions = new Set<string>();
   /** For each open bracket, whether a comma in it is followed by a table. */
   const listsTables = [false];
   let expectsTable = false;
-  let called: string | undefined;
-  let previous: string | undefined;
+  let previous: Token | undefined;
 
-  for (const [token, name] of text.matchAll(TOKENS)) {
-    const word = token.toLowerCase();
-    if (UNREAD.test(token)) return undefined;
-    if (word.startsWith('--') || word.startsWith('/*')) continue;
-    if (!previous && !PLANNED.test(word)) return undefined;
-    if (word.startsWith("'") && MAY_BE_TIME.test(word)) return undefined;
+  for (const token of tokensOf(text)) {
+    const word = token.text.toLowerCase();
+    const before = previous?.text.toLowerCase();
+    if (before === undefined ? !PLANNED.test(word) : mayHideTime(word, before)) return undefined;
 
-    if (name && expectsTable) tables.add(name);
+    if (token.parts && expectsTable) tables.set(token.text, token.parts);
     if (word === '(') {
-      if (called) functions.add(called);
+      if (previous?.parts) functions.add(previous.parts.at(-1)!);
       listsTables.push(expectsTable);
-    } else if (BEFORE_TABLE.has(word) && previous !== 'distinct') {
+    } else if (BEFORE_TABLE.has(word) && before !== 'distinct') {
       expectsTable = listsTables[listsTables.length - 1] = true;
     } else if (AFTER_TABLES.has(word)) {
       expectsTable = listsTables[listsTables.length - 1] = false;
@@ -51,20 +49,33 @@ export function readText(text: string): References | undefined {
       if (word === ')') listsTables.pop();
       expectsTable = word === ',' && listsTables.at(-1) === true;
     }
-    called = name && ownName(name);
-    previous = word;
+    previous = token;
   }
-  return { tables: [...tables], functions: [...functions] };
+  return { tables, functions: [...functions] };
 }
 
-/** A name without its schema, as the catalog has it. */
-export function ownName(name: string): string {
-  const last = name.match(PARTS)!.at(-1)!;
-  return last.startsWith('"')
-    ? last.slice(1, -1).replaceAll('""', '"')
-    : last.replace(/[A-Z]+/g, (letters) => letters.toLowerCase());
+/** Escapes, and literals that continue on another line, are not worth decoding. */
+function mayHideTime(word: string, before: string): boolean {
+  if (word === '&') return before === 'u';
+  if (word.length === 1 || !/^['$]/.test(word)) return false;
+  return MAY_BE_TIME.test(word) || word.includes('\\') || before.startsWith("'");
 }
 
-export function hasSchema(name: string): boolean {
-  return name.match(PARTS)!.length > 1;
+/** Names with their schemas, literals, and single characters. */
+function tokensOf(text: string): Token[] {
+  const tokens: Token[] = [];
+  for (let at = 0; (at = skipBlank(text, at, POSTGRES_SYNTAX)) < text.length;) {
+    WORD.lastIndex = at;
+    const word = WORD.exec(text)?.[0];
+    const own = word ?? text.slice(at, Math.max(POSTGRES_SYNTAX.skipQuoted(text, at), at + 1));
+    at += own.length;
+
+    const quoted = own.startsWith('"') ? own.slice(1, -1).replaceAll('""', '"') : undefined;
+    const part = word?.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()) ?? quoted;
+    const schema = tokens.at(-1)?.text === '.' ? tokens.at(-2) : undefined;
+    if (part === undefined) tokens.push({ text: own });
+    else if (!schema?.parts) tokens.push({ text: own, parts: [part] });
+    else tokens.splice(-2, 2, { text: `${schema.text}.${own}`, parts: [...schema.parts, part] });
+  }
+  return tokens;
 }

@@ -1,6 +1,6 @@
 import type { Client, DatabaseError } from 'pg';
-import type { StatementCacheStats } from '../../../core/interfaces/pool-stats.interface.js';
 import { internals, wireOf } from '../client-internals.js';
+import type { CachePolicy } from './cache-policy.js';
 import { cachedQuery, type CacheOwner, type Plan, type QueryConfig } from './cached-query.js';
 import { Inspection } from './inspection.js';
 import { Entry, PreparedStatements } from './prepared-statements.js';
@@ -21,30 +21,21 @@ const DATA_EXCEPTION = '22';
 const CREATES_TEMPORARY =
   /\b(?:create|into|replace)\s+(?:(?:global|local)\s+)?temp(?:orary)?\b|\bpg_temp"?\./i;
 
-/** What the connections of one factory share. */
-export interface CachePolicy {
-  readonly limit: number;
-  readonly stats: StatementCacheStats;
-  accepts(text: string, client: Client): boolean;
-  /** A proxy has shown that it does not keep a client's statements. */
-  giveUpOn(client: Client): void;
-}
-
 /** Decides which of a connection's statements are prepared, and until when. */
 export class StatementCache implements CacheOwner {
-  status = 'I';
+  readonly client: Client;
   private readonly prepared: PreparedStatements;
   private readonly sightings: Sightings;
   private parameterTypes: number[] = [];
 
   constructor(
-    readonly client: Client,
+    private readonly connection: { readonly object: Client; readonly lastStatus?: string },
     private readonly policy: CachePolicy,
   ) {
+    this.client = connection.object;
     this.prepared = new PreparedStatements(policy.limit);
     this.sightings = new Sightings(Math.max(4 * policy.limit, MIN_SIGHTINGS));
-    wireOf(client)
-      .prependListener('readyForQuery', ({ status }: { status: string }) => (this.status = status))
+    wireOf(this.client)
       .on('parameterDescription', (message: { dataTypeIDs: number[] }) => {
         this.parameterTypes = message.dataTypeIDs;
       })
@@ -53,26 +44,29 @@ export class StatementCache implements CacheOwner {
       });
   }
 
+  get status(): string | undefined {
+    return this.connection.lastStatus;
+  }
+
   get closing(): string[] {
     return this.prepared.closing;
   }
 
   /**
-   * Takes the arguments of pg's `query()`, and a BEGIN that is to go first. Returns a query to send
-   * in their place, or `undefined` if they are to be sent as usual.
+   * Returns a query to send in place of `config`, or `undefined` if that is to be sent as usual.
+   *
+   * @param begin A BEGIN that is to go first, in the same write.
    */
-  queryFor(config: QueryConfig | string, values: unknown, callback: unknown, begin?: string) {
-    const given: QueryConfig = typeof config === 'string' ? { text: config } : config;
-    const { text, name, rows, portal, types } = given;
+  queryFor(config: QueryConfig, callback: unknown, begin?: string): object | undefined {
+    const { text, values, name, rows, portal, types } = config;
     if (typeof text !== 'string') return undefined;
-    const list = values ?? given.values;
     const isUnnamed = !name && !rows && !portal && !Array.isArray(types);
-    const isCandidate = isUnnamed && Array.isArray(list) && list.length > 0;
+    const count = isUnnamed && Array.isArray(values) ? values.length : 0;
 
-    const plan = isCandidate && list.length <= MAX_VALUES ? this.planFor(text) : undefined;
+    const plan = count > 0 && count <= MAX_VALUES ? this.planFor(text) : undefined;
     if (!plan) this.dropHiddenBy(text);
-    const query = plan && cachedQuery(this, plan, begin, given, list as unknown[], callback);
-    if (isCandidate && !query) this.policy.stats.missCount++;
+    const query = plan && cachedQuery(this, plan, config, callback, begin);
+    if (count > 0 && !query) this.policy.stats.missCount++;
     return query;
   }
 
