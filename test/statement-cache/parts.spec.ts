@@ -36,6 +36,7 @@ describe("reading a statement's text", () => {
     ['UPDATE t SET a = 1.5, b = $1 FROM u, é WHERE a IS DISTINCT FROM b', ['t', 'u', 'é']],
     ['WITH gone AS (DELETE FROM t USING u, v RETURNING *) TABLE w', ['t', 'u', 'v', 'w']],
     ['MERGE INTO t USING u ON a = $1 WHEN MATCHED THEN DELETE', ['t', 'u']],
+    ['INSERT INTO t VALUES ($1) ON CONFLICT (a) DO UPDATE SET a = 1, b = 2', ['t', 'SET']],
     ['SELECT * FROM set, update', ['set', 'update']],
   ])('finds the tables of %s', (text, tables) => {
     expect([...readText(text)!.tables.keys()]).toEqual(tables);

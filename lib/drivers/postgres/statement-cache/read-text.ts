@@ -12,7 +12,7 @@ export interface References {
 const WORD = /[a-z_\x80-\uffff][\w$\x80-\uffff]*/iy;
 const PLANNED = /^(?:select|insert|update|delete|merge|with|values|\()$/;
 const BEFORE_TABLE = new Set(['from', 'join', 'into', 'update', 'using', 'table']);
-const AFTER_TABLES = new Set(['select', 'where', 'group', 'order', 'set', 'returning']);
+const AFTER_TABLES = new Set(['select', 'where', 'group', 'order', 'returning']);
 
 /** The server reads such a literal once, with that moment's clock, time zone and date style. */
 const MAY_BE_TIME = /\b(?:now|today|tomorrow|yesterday)\b|\d\D+\d|\d{4}/i;
@@ -27,8 +27,8 @@ interface Token {
 export function readText(text: string): References | undefined {
   const tables = new Map<string, string[]>();
   const functions = new Set<string>();
-  /** For each open bracket, whether a comma in it is followed by a table. */
-  const listsTables = [false];
+  /** For each open bracket, the word that began the list of tables that it is in, if any. */
+  const lists: (string | undefined)[] = [undefined];
   let expectsTable = false;
   let previous: Token | undefined;
 
@@ -37,17 +37,21 @@ export function readText(text: string): References | undefined {
     const before = previous?.text.toLowerCase();
     if (before === undefined ? !PLANNED.test(word) : mayHideTime(word, before)) return undefined;
 
+    if (word === 'only') continue;
     if (token.parts && expectsTable) tables.set(token.text, token.parts);
     if (word === '(') {
       if (previous?.parts) functions.add(previous.parts.at(-1)!);
-      listsTables.push(expectsTable);
+      lists.push(expectsTable ? 'from' : undefined);
     } else if (BEFORE_TABLE.has(word) && before !== 'distinct') {
-      expectsTable = listsTables[listsTables.length - 1] = true;
-    } else if (AFTER_TABLES.has(word)) {
-      expectsTable = listsTables[listsTables.length - 1] = false;
-    } else if (word !== 'only') {
-      if (word === ')') listsTables.pop();
-      expectsTable = word === ',' && listsTables.at(-1) === true;
+      // INTO takes one table, and what follows it has commas of its own.
+      if (word !== 'into') lists[lists.length - 1] ??= word;
+      expectsTable = true;
+    } else {
+      // SET is not reserved, so elsewhere it may be a name.
+      const endsList = AFTER_TABLES.has(word) || (word === 'set' && lists.at(-1) === 'update');
+      if (endsList) lists[lists.length - 1] = undefined;
+      if (word === ')') lists.pop();
+      expectsTable = word === ',' && lists.at(-1) !== undefined;
     }
     previous = token;
   }
