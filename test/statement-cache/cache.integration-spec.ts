@@ -4,6 +4,8 @@ import { until } from '../support/until.js';
 import { outcomeOf, repeat, useCacheDatabase, WARM } from './fixture.js';
 
 const READ = 'SELECT s FROM t WHERE id = $1';
+/** pg 8.11 has no pipeline mode, and its client hangs after a value that it cannot serialise. */
+const itOnNewerPg = process.env.DRIVERS === 'oldest' ? it.skip : it;
 
 describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
   const server = useCacheDatabase(url);
@@ -154,7 +156,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
       expect(cached.stats().hitCount).toBeGreaterThan(WARM);
     });
 
-    it('survives a value that cannot be serialised, at any use', async () => {
+    itOnNewerPg('survives a value that cannot be serialised, at any use', async () => {
       const { db } = await server.open();
       const text = 'SELECT $1::json AS j';
       await repeat(WARM, async () => {
@@ -297,8 +299,7 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     });
   });
 
-  // The oldest pg has no such mode.
-  (process.env.DRIVERS === 'oldest' ? it.skip : it)("refuses pg's pipeline mode", async () => {
+  itOnNewerPg("refuses pg's pipeline mode", async () => {
     const { db } = await server.open({ source: { connectionString: server.url, pipeline: true } });
     const { message } = (await outcomeOf(db.query('SELECT 1'))) as any;
     expect(message).toMatch(/pipeline mode/);

@@ -61,12 +61,14 @@ export class Inspection {
   recipe(parameterTypes: number[], processId: number): Recipe | undefined {
     const { serverId, callsAppFunction, tables: found } = JSON.parse(this.answer) as Findings;
     const tables = found ?? [];
+    const isRead = tables.every(({ name, columns }) => columns && this.references.tables.has(name));
+    if (callsAppFunction || !isRead) return undefined;
     const partsOf = (name: string) => this.references.tables.get(name)!;
     // The server does not notice a new table that hides one further along the search path.
     const canBeHidden = tables.some(
       (table) => !table.isFirstInPath && partsOf(table.name).length === 1,
     );
-    if (callsAppFunction || canBeHidden || tables.some(({ columns }) => !columns)) return undefined;
+    if (canBeHidden) return undefined;
 
     const guard = guardOf(tables);
     const isBehindProxy = serverId !== processId;
