@@ -30,7 +30,7 @@ const CHANGES = [
 ];
 const TENANTS = [
   { 'app.tenant': 'a' },
-  { 'app.tenant': 'b', TimeZone: 'Asia/Tokyo' },
+  { 'app.tenant': 'b', TimeZone: 'Asia/Tokyo', default_transaction_isolation: 'repeatable read' },
   { 'app.tenant': 'c', search_path: 'other' },
 ];
 

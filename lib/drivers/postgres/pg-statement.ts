@@ -41,6 +41,7 @@ function copyOf(given: Config | string, values: unknown, types: unknown): Config
 /** A statement whose whole answer arrives at once. */
 export class PgStatement extends Statement<PgTarget> {
   private readonly config: Config;
+  private readonly isBareText: boolean;
   /** Runs while it is queued, since pg counts `query_timeout` from the call. */
   private timeout: { timer: NodeJS.Timeout; endsAt: number } | undefined = undefined;
 
@@ -54,6 +55,7 @@ export class PgStatement extends Statement<PgTarget> {
     const text = textOf(config);
     super(text, parseControls(text, POSTGRES_SYNTAX));
     this.config = config;
+    this.isBareText = typeof given === 'string' && !types;
   }
 
   override get values(): unknown[] | undefined {
@@ -93,11 +95,13 @@ export class PgStatement extends Statement<PgTarget> {
       done(error, error ? undefined : target.lastStatus !== 'I');
       this.callback(error, result);
     };
+    // pg copies a config property by property, and a text not at all.
+    const query = this.isBareText && !timeout ? this.text : config;
     try {
       const cached = target.statementCache?.queryFor(config, callback, begin);
       if (cached) target.forward(cached);
-      else if (begin === undefined) target.forward(config, undefined, callback);
-      else target.forward(queryWithBegin(target.object, begin, config, undefined, callback));
+      else if (begin === undefined) target.forward(query, config.values, callback);
+      else target.forward(queryWithBegin(target.object, begin, query, config.values, callback));
     } catch (error) {
       process.nextTick(callback, error);
     }
