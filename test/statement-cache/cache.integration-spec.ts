@@ -221,8 +221,8 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
         '',
         async () => admin.query('SELECT pg_cancel_backend($1)', [await blocked()]),
       ],
-      ['statement_timeout', '57014', 'SET statement_timeout = 500', () => {}],
-      ['lock_timeout', '55P03', 'SET lock_timeout = 50', () => {}],
+      ['statement_timeout', '57014', 'SET statement_timeout = 500', async () => {}],
+      ['lock_timeout', '55P03', 'SET lock_timeout = 50', async () => {}],
     ])('is not sent again after %s', async (_, code, setting, stop) => {
       const { db, stats } = await server.open();
       await warm(db);

@@ -43,7 +43,7 @@ export function useCacheDatabase(serverUrl: string) {
     await owner.query(`CREATE ROLE ${name}`);
     await admin.connect();
   }, 120_000);
-  afterEach(async () => void (await closePools()));
+  afterEach(closePools);
   afterAll(async () => {
     await admin.end();
     await owner.query(`DROP DATABASE ${name} WITH (FORCE)`);

@@ -55,7 +55,8 @@ export class Sightings {
 
 /** FNV-1a, cut to fit a small integer. */
 function hashOf(text: string): number {
+  const { imul } = Math;
   let hash = 0x811c9dc5;
-  for (let at = 0; at < text.length; at++) hash = Math.imul(hash ^ text.charCodeAt(at), 0x1000193);
+  for (let at = 0; at < text.length; at++) hash = imul(hash ^ text.charCodeAt(at), 0x1000193);
   return hash >> 1;
 }
