@@ -75,6 +75,12 @@ export interface TransactionLookup {
 /** The transactions of one data source: which one the running code is in, and how one runs. */
 export class TransactionManager {
   private lookups: WeakMap<StatementQueue, TransactionLookup> | undefined = undefined;
+  private defaultIsolation: TransactionModes['isolation'] = undefined;
+
+  /** Gives this level to the calls' transactions that name none. */
+  setDefaultIsolation(level: TransactionModes['isolation']): void {
+    this.defaultIsolation = level;
+  }
 
   /**
    * The transaction that code in `context` is inside, on one connection or on any of a pool and key.
@@ -138,7 +144,8 @@ export class TransactionManager {
     work: (transaction: Transaction) => unknown,
   ): Promise<unknown> {
     const { queue, parent, caller, rules, replaces, ifOpen } = plan;
-    const { isolation, readOnly, retries = 0 } = rules;
+    const { readOnly, retries = 0 } = rules;
+    const isolation = rules.isolation ?? (parent || ifOpen ? undefined : this.defaultIsolation);
     const definition = { isManaged: true, isolation, readOnly, replaces, ifOpen };
     for (let attempt = 0; ; attempt++) {
       const transaction = new Transaction(queue, parent, caller, definition);

@@ -12,3 +12,4 @@ export type { SessionSettings } from './session-settings.js';
 export type { StatementCacheOptions } from './statement-cache/cache-policy.js';
 export type { SessionOptions } from './with-sessions.js';
 export { createSequelizeHooks } from './sequelize-hooks.js';
+export type { SequelizeHooks } from '../../orms/sequelize/sequelize.interface.js';
