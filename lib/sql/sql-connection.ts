@@ -49,8 +49,7 @@ export abstract class SqlConnection<T extends object = object> implements Execut
 
   /** Has the object's statements go to `sink`, for as long as its lease lasts. */
   divertTo(sink: StatementSink): void {
-    if (!this.isIntercepting) this.intercept();
-    this.isIntercepting = true;
+    this.interceptOnce();
     this.currentSink = sink;
   }
 
@@ -74,6 +73,11 @@ export abstract class SqlConnection<T extends object = object> implements Execut
 
   send(statement: Statement, done: Done, begin?: string): void {
     statement.write(this, done, begin);
+  }
+
+  protected interceptOnce(): void {
+    if (!this.isIntercepting) this.intercept();
+    this.isIntercepting = true;
   }
 
   /** Patches the driver's object, so that it hands its statements to `sink`. Called once. */

@@ -9,6 +9,8 @@ interface Submitted {
   name?: string;
   text?: string;
   values?: unknown[];
+  /** Set while the statement cache would recover from an error. */
+  plan?: unknown;
 }
 
 /** The fields of pg's client that this folder relies on and its types leave out. */
@@ -40,6 +42,12 @@ export function internals(client: Client): ClientInternals {
 export function activeQuery(client: Client): Submitted | undefined {
   const fields = internals(client);
   return (fields._queryQueue ? fields._activeQuery : fields.activeQuery) ?? undefined;
+}
+
+/** Has pg submit a query that has just failed once more, ahead of any that wait. */
+export function sendNext(client: Client, query: Submitted): void {
+  const fields = internals(client);
+  (fields._queryQueue ?? fields.queryQueue)!.unshift(query);
 }
 
 export function isEnding(client: Client): boolean {

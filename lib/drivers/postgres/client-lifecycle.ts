@@ -14,6 +14,7 @@ import { ClientHealth } from './client-health.js';
 import { internals, makeCancelRequest, stopReading } from './client-internals.js';
 import { PgConnection } from './pg-connection.js';
 import { pgDriver } from './pg-driver.js';
+import type { CachePolicy } from './statement-cache/cache-policy.js';
 
 const CANCEL_AGAIN_MILLIS = 250;
 
@@ -23,6 +24,7 @@ export async function openClient(
   given: ClientConfig,
   context: CreateContext,
   failover: FailoverWatch,
+  cachePolicy?: CachePolicy,
 ): Promise<Client> {
   const { signal, invalidate } = context;
   pgDriver.load();
@@ -34,6 +36,7 @@ export async function openClient(
     client = newClient(config);
     const connection = PgConnection.of(client);
     const health = new ClientHealth(client, context, failover);
+    if (cachePolicy) connection.startStatementCache(cachePolicy);
     // pg can emit several errors for one death, so the listener stays for good.
     client.on('error', invalidate).on('end', invalidate);
     await abortable(signal, client.connect(), () => {});

@@ -1,4 +1,5 @@
 import type { Client } from 'pg';
+import type { StatementCache } from './statement-cache/statement-cache.js';
 
 /** Idle, in a transaction, or in one that has failed. */
 export type TransactionStatus = 'I' | 'T' | 'E';
@@ -9,6 +10,7 @@ export interface PgTarget {
   readonly isPipelined: boolean;
   /** What the latest ReadyForQuery said. */
   readonly lastStatus: TransactionStatus | undefined;
+  readonly statementCache: StatementCache | undefined;
   /** pg's own `query()`. */
   forward(config: unknown, values?: unknown, callback?: unknown): unknown;
 }

@@ -16,10 +16,13 @@ import { OrdersService } from './orders.service.js';
       {
         name: 'db',
         useFactory: () => ({
-          factory: postgresFactory({
-            connectionString: settings.databaseUrl,
-            options: `-c search_path=${settings.namespace}`,
-          }),
+          factory: postgresFactory(
+            {
+              connectionString: settings.databaseUrl,
+              options: `-c search_path=${settings.namespace}`,
+            },
+            { poolPreparedStatements: true },
+          ),
           config: { maxTotal: 10, minIdle: 2 },
         }),
       },
