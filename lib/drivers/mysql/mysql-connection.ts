@@ -69,7 +69,7 @@ export class MysqlConnection extends SqlConnection<Connection> implements MysqlT
   onOpened(origin: Origin): void {
     this.opened = origin;
     this.status.reportTo(origin.health);
-    this.watchStatements();
+    this.interceptOnce();
   }
 
   get isPipelined(): boolean {

@@ -72,7 +72,8 @@ export class JoinedTransaction extends Participation {
   private admit(statement: Statement, submit: () => void): void {
     const { locks, contender } = this;
     const { cancellation } = statement.context;
-    const access = this.hasEnded || cancellation?.isCancelled ? undefined : locks.accessOf(statement);
+    const access =
+      this.hasEnded || cancellation?.isCancelled ? undefined : locks.accessOf(statement);
     if (!access || locks.tryAcquire(contender, access)) return submit();
     const cancelled = cancellation?.onCancel(() => withdraw() && start());
     const resume = (first: () => void) => {
