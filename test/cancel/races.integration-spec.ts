@@ -24,19 +24,25 @@ for (const driver of DRIVERS) {
     (url) => {
       const suite = useCancelling(driver, url);
       const { server } = suite;
-      const insert = (db, id: number, millis: number) =>
-        db.query(
-          `INSERT INTO ${server.table} (id, n) ` +
-            (driver === postgres
-              ? `SELECT ${id}, 0 FROM pg_sleep(${millis / 1000})`
-              : `VALUES (${id}, SLEEP(${millis / 1000}))`),
-        );
+      const into = `INSERT INTO ${server.table} (id, n)`;
+      const isPostgres = driver === postgres;
+      // On PostgreSQL half of them have parameters, and so go through the statement cache.
+      const insert = (db, id: number, millis: number) => {
+        const seconds = millis / 1000;
+        if (!isPostgres) return db.query(`${into} VALUES (${id}, SLEEP(${seconds}))`);
+        if (id % 2) return db.query(`${into} SELECT ${id}, 0 FROM pg_sleep(${seconds})`);
+        return db.query(`${into} SELECT $1::int, 0 FROM pg_sleep($2::int / 1000.0)`, [id, millis]);
+      };
 
       it(
         'never hit another statement, and store what each caller was told',
         async () => {
           const { pools, pool, orm, run, transact } = await suite.start({
             config: { maxTotal: CONNECTIONS },
+            factory: driver.factory(
+              suite.relay.url,
+              isPostgres ? { poolPreparedStatements: true } : {},
+            ),
           });
           const races = fc.sample(race, { seed: SEED, numRuns: RACES, unbiased: true });
           suite.relay.hold = () => sleep(races[suite.relay.cancels % RACES]!.delayMillis);
@@ -77,6 +83,7 @@ for (const driver of DRIVERS) {
           await Promise.all(Array.from({ length: CONNECTIONS }, caller));
 
           expect(await server.ids()).toEqual(stored.sort((a, b) => a - b));
+          if (isPostgres) expect(pool.stats().statementCache.hitCount).toBeGreaterThan(0);
           expect(counts.cancelled).toBeGreaterThan(RACES / 100);
           expect(counts.finishedFirst).toBeGreaterThan(RACES / 100);
           expect(suite.relay.cancels).toBeGreaterThan(RACES / 100);

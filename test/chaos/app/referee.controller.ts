@@ -8,7 +8,7 @@ import { sharing } from './sharing-watch.js';
 export class RefereeController implements OnModuleInit {
   private readonly unhandled: string[] = [];
   private readonly cancels: Record<string, number> = {};
-  private revoked = 0;
+  private readonly revoked: unknown[] = [];
 
   constructor(private readonly pools: PoolService) {}
 
@@ -18,7 +18,7 @@ export class RefereeController implements OnModuleInit {
     process.on('exit', () => writeFileSync('verdict.json', JSON.stringify(this.verdict())));
 
     for (const name of this.pools.names()) {
-      const pool = this.pools.get(name).on('revoked', () => this.revoked++);
+      const pool = this.pools.get(name).on('revoked', ({ holder }) => this.revoked.push(holder));
       pool.on('cancel', ({ cause }) => (this.cancels[cause] = (this.cancels[cause] ?? 0) + 1));
       pool.setAbandonedConfig({
         removeAbandonedOnBorrow: true,
