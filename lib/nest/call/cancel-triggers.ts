@@ -4,7 +4,6 @@ import { abortSignal, millis, type ValueType } from '../../core/config/value-typ
 import type { CancelCause } from '../../core/index.js';
 import { AbortWatch } from '../../core/utils/abort-watch.js';
 import { startTimer } from '../../core/utils/detached.js';
-import type { RequestContext } from '../request/request-context.js';
 
 /** What cancels a call, with the options parsed. */
 export interface CancelTriggers {
@@ -15,9 +14,15 @@ export interface CancelTriggers {
   readonly followsRequest?: boolean | undefined;
 }
 
+interface TriggeringRequest {
+  readonly isCutShort: boolean;
+  readonly response: { readonly isAbandoned: boolean } | undefined;
+  whenOver(listener: () => void): () => void;
+}
+
 interface TriggeredCall {
   readonly holder: string;
-  readonly request: RequestContext | undefined;
+  readonly request: TriggeringRequest | undefined;
 }
 
 export const timeLimit = millis(1, 'no limit');

@@ -79,7 +79,7 @@ export class StatementCancel {
     return this.stopping;
   }
 
-  /** Returns `false` if it is too late. */
+  /** Returns `false` if it has ended, or may be committing. */
   cancel(makeError: MakeCancelled): boolean {
     if (this.makeError) return true;
     const commits = this.statement.controls?.some(({ kind }) => kind === 'commit');
