@@ -103,7 +103,7 @@ describe('a cancellable block', () => {
     const { signal } = controller;
     const nest = (depth: number) =>
       pools.cancellable(async () => {
-        await null;
+        await Promise.resolve();
         if (depth > 0) return nest(depth - 1);
         controller.abort();
         return aborted(pools.signal());

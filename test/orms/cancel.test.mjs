@@ -22,13 +22,13 @@ const LOCK = new Map([
 ]);
 
 const SET_UPS = [
-  ['PostgreSQL', postgres, ON_POSTGRES],
-  ['PgBouncer', postgres, ON_POSTGRES, startPgBouncer],
-  ['MySQL', mysql, ON_MYSQL],
+  { title: 'PostgreSQL', server: postgres, orms: ON_POSTGRES },
+  { title: 'PgBouncer', server: postgres, orms: ON_POSTGRES, startProxy: startPgBouncer },
+  { title: 'MySQL', server: mysql, orms: ON_MYSQL },
 ];
 
-for (const [title, server, orms, startProxy] of SET_UPS) {
-  describe(`cancelling on ${title}`, () => {
+for (const { title, server, orms, startProxy } of SET_UPS) {
+  void describe(`cancelling on ${title}`, () => {
     let database, proxy;
     before(async () => {
       database = await createDatabase(server);
@@ -41,7 +41,7 @@ for (const [title, server, orms, startProxy] of SET_UPS) {
     const sleeping = async () => (await database.query(SLEEPING.get(server))).length;
 
     for (const orm of orms) {
-      describe(orm.name, () => {
+      void describe(orm.name, () => {
         let app;
         before(async () => {
           const url = proxy?.url ?? database.url;
@@ -69,7 +69,7 @@ for (const [title, server, orms, startProxy] of SET_UPS) {
         }
 
         for (const [name, call] of Object.entries(calls)) {
-          it(`stops ${name} when the client leaves, keeps the connection and logs nothing`, async () => {
+          void it(`stops ${name} when the client leaves, keeps the connection and logs nothing`, async () => {
             const { createdCount } = app.pool.stats();
             const client = new AbortController();
             const work = () => app.pools.cancellable(call);
@@ -83,7 +83,7 @@ for (const [title, server, orms, startProxy] of SET_UPS) {
           });
         }
 
-        it('stops a stream that waits for a lock', async (test) => {
+        void it('stops a stream that waits for a lock', async (test) => {
           if (!app.db.stream) return test.skip('This ORM has no stream');
           const { createdCount } = app.pool.stats();
           const locker = await server.connect(database.url);
@@ -102,7 +102,7 @@ for (const [title, server, orms, startProxy] of SET_UPS) {
           await assertUndone(createdCount);
         });
 
-        it('answers 503 at the time limit, and logs no value', async () => {
+        void it('answers 503 at the time limit, and logs no value', async () => {
           const { createdCount } = app.pool.stats();
           const limited = { timeoutMillis: 300 };
           const reply = await app.request(() => app.pools.cancellable(() => slow(app.db), limited));
