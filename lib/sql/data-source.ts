@@ -6,7 +6,7 @@ import type { PoolExtension } from '../core/interfaces/pool-internals.interface.
 import { noop } from '../core/utils/promises.js';
 import { fakeDialect } from './fake-dialect.js';
 import { HandleClient } from './legacy/handle-client.js';
-import type { SqlDialect } from './sql-connection.js';
+import { SqlConnection, type SqlDialect } from './sql-connection.js';
 import { StatementQueue } from './statement-queue.js';
 import type { SqlContext } from './transaction-context.js';
 import { type Conduct, TransactionManager } from './transaction-manager.js';
@@ -97,12 +97,8 @@ export class DataSource implements PoolExtension<object> {
   prepare(object: object): Promise<unknown> | undefined {
     if (!DataSource.byObject.has(object)) DataSource.byObject.set(object, this);
     if (this.connectHooks.size === 0) return undefined;
-    let pending: Promise<unknown> | undefined;
-    for (const hook of this.connectHooks) {
-      const work = hook(object);
-      if (work) pending = Promise.all([pending, work]);
-    }
-    return pending;
+    const setUp = SqlConnection.find(object)?.setUp;
+    return setUp ? setUp.record(() => this.runHooks(object)) : this.runHooks(object);
   }
 
   /**
@@ -169,6 +165,15 @@ export class DataSource implements PoolExtension<object> {
       StatementQueue.of(shared) ??
       openQueue(shared.lease.object, dialect, shared, this.transactions)
     );
+  }
+
+  private runHooks(object: object): Promise<unknown> | undefined {
+    let pending: Promise<unknown> | undefined;
+    for (const hook of this.connectHooks) {
+      const work = hook(object);
+      if (work) pending = Promise.all([pending, work]);
+    }
+    return pending;
   }
 
   private queueFor(shared: SharedLease, request: ConnectionRequest, isNeeded: boolean) {

@@ -1,3 +1,4 @@
+import { ConnectionSetUp } from './connection-set-up.js';
 import type { Done, Executor, ReplyCallback, Statement } from './statement.js';
 import type { TransactionModes } from './transaction-modes.interface.js';
 
@@ -22,6 +23,7 @@ export interface SqlDialect<T extends object = object> {
  */
 export abstract class SqlConnection<T extends object = object> implements Executor {
   private static readonly byObject = new WeakMap<object, SqlConnection>();
+  readonly setUp: ConnectionSetUp = new ConnectionSetUp(this);
   private currentSink: StatementSink | undefined = undefined;
   private isIntercepting = false;
 

@@ -4,6 +4,12 @@ import type { Control } from './parse-controls.js';
 /** Hears how a statement ended, and whether the server is in a transaction, if its reply says. */
 export type Done = (error: unknown, inTransaction?: boolean) => void;
 
+/** What it takes to send a statement again, with `Executor.execute()`. */
+export interface Repeatable {
+  readonly text: string;
+  readonly values: unknown[] | undefined;
+}
+
 /** One call of a driver's `query()`, which can be sent later, or answered without being sent. */
 export abstract class Statement<Connection = unknown> {
   /** Where it was asked for. */
@@ -28,6 +34,10 @@ export abstract class Statement<Connection = unknown> {
   /** Whether `write()` can put a `BEGIN` in the same round trip. */
   get carriesBegin(): boolean {
     return false;
+  }
+
+  get repeatable(): Repeatable | undefined {
+    return undefined;
   }
 
   /** Whether the driver may send it before earlier ones have been answered. */

@@ -152,6 +152,18 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     return this.slots.lent.toArray().map(({ lease }) => lease!);
   }
 
+  objects(): T[] {
+    const slots = [...this.slots.all].filter(({ state }) => state !== 'destroyed');
+    return slots.map(({ object }) => object).filter(Boolean);
+  }
+
+  occupancy() {
+    const { slots, queue } = this;
+    // The queue keeps this count only for a keyed pool.
+    const queued = slots.only ? Math.max(queue.size - slots.only.incoming, 0) : queue.queued;
+    return { total: slots.staying, idle: slots.idle.size, queued };
+  }
+
   capsOf(key: string | undefined) {
     const { config } = this.slots;
     return {

@@ -130,9 +130,14 @@ export class Slots<T extends object> {
     this.maxTotal = Math.min(orInfinity(this.config.maxTotal), permits);
   }
 
+  /** The slots that are taken, and not on their way out. */
+  get staying(): number {
+    return this.size - this.leaving;
+  }
+
   /** How many objects are above a cap that has been lowered, and not yet on their way out. */
   get excess(): number {
-    return this.size - this.leaving - this.maxTotal;
+    return this.staying - this.maxTotal;
   }
 
   isOverCap(partition: Partition<T>): boolean {

@@ -69,6 +69,10 @@ export interface PoolInternals<T extends object> {
   extend(extension: PoolExtension<T>): void;
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
+  /** The objects that have been made, and are not being destroyed. */
+  objects(): T[];
+  /** Its objects, with those being made or reset, and the waiters for whom none is on its way. */
+  occupancy(): { total: number; idle: number; queued: number };
   revokeAtShutdown(lease: InternalLease<T>): void;
   /** The most objects that the whole pool, that one key and any group may have. `Infinity` for no limit. */
   capsOf(key: string | undefined): { total: number; key: number; group: number };

@@ -8,6 +8,7 @@ import { closed, closeInTime } from '../../sql/factory/close-in-time.js';
 import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
 import { interruptedError } from '../../sql/factory/interrupted-error.js';
 import { addressOf } from '../../sql/factory/server-address.js';
+import { untraced } from '../../sql/factory/untraced.js';
 import { ConnectionHealth } from './connection-health.js';
 import { failCommands, isOpen, resetOnServer } from './core-connection.js';
 import { identifySession, killSession } from './kill-session.js';
@@ -60,7 +61,7 @@ export function resetConnection(
   known.endLease();
   const isDone =
     known.status.isClean && !known.origin.health.needsCheck && !resetSession && !resetQuery;
-  return isDone ? undefined : cleanUp(known, resetQuery);
+  return isDone ? undefined : untraced(() => cleanUp(known, resetQuery));
 }
 
 async function cleanUp(known: MysqlConnection, resetQuery: string | undefined): Promise<void> {
@@ -73,6 +74,7 @@ async function cleanUp(known: MysqlConnection, resetQuery: string | undefined): 
     await connection.query(restoreSession);
   }
   if (resetQuery) await connection.query(resetQuery);
+  if (restoreSession || resetQuery) await known.setUp.repeat();
   await status.restoreAutocommit(connection);
   if (health.needsCheck) await health.check();
 }

@@ -27,6 +27,8 @@ export interface Command extends EventEmitter {
   query?: string;
   /** The prepared statement being executed. */
   statement?: { query?: string };
+  /** The values that it is executed with. A query has its own in `sql`. */
+  parameters?: unknown[];
   /** Absent from a command whose caller listens to its events, or reads its stream. */
   onResult?: Callback;
   _queryOptions?: Record<string, unknown>;

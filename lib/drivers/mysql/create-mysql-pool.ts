@@ -17,6 +17,20 @@ import { watchRowStream } from './row-stream.js';
 type Method = (...args: unknown[]) => Command | undefined;
 type ConnectionCallback = (error: unknown, connection?: mysql.PoolConnection) => void;
 
+/** mysql2 has no public counts, so apps' metrics read the lengths of its queues. */
+function showCounts(face: mysql.Pool, { internals }: SqlPool): void {
+  const queueOf = (count: 'total' | 'idle' | 'queued') => ({
+    get: () => ({ length: internals.occupancy()[count] }),
+  });
+  Object.defineProperties(face, {
+    _allConnections: queueOf('total'),
+    _freeConnections: queueOf('idle'),
+    _connectionQueue: queueOf('queued'),
+  });
+  const get = () => internals.capsOf(undefined).total;
+  Object.defineProperty(face.config, 'connectionLimit', { get, set: noop });
+}
+
 /**
  * mysql2's own pool with another source of connections, so that `query()`, `execute()`, `promise()`
  * and the rest are the driver's.
@@ -33,10 +47,9 @@ function makePool(
   /** Set while the pool's `query()` or `execute()` asks for its connection. */
   let isSingleUse = false;
 
-  face.on('newListener', (event) => {
-    if (event === 'connection')
-      dropIn.onNewConnection((object) => void face.emit(event, coreOf(object as Connection)));
-  });
+  const greet = async (object: object) => face.emit('connection', coreOf(object as Connection));
+  face.on('newListener', (event) => event === 'connection' && dropIn.onNewConnection(greet));
+  showCounts(face, pool);
 
   function serve(checkout: Checkout, callback: ConnectionCallback): void {
     const connection = poolConnection(checkout, settings, () => face.emit('release', connection));
@@ -49,8 +62,14 @@ function makePool(
     const single = isSingleUse ? { text: undefined } : undefined;
     isSingleUse = false;
     if (ended) return refuse(new Error('Pool is closed.'));
-    if (face.listenerCount('enqueue') > 0 && pool.internals.isSaturated()) face.emit('enqueue');
-    dropIn.checkOut(single, (checkout) => process.nextTick(serve, checkout, callback), refuse);
+    let mustWait = face.listenerCount('enqueue') > 0 && pool.internals.isSaturated();
+    const served = (checkout: Checkout) => {
+      // A full pool is no obstacle to a caller that has a lease.
+      mustWait = false;
+      process.nextTick(serve, checkout, callback);
+    };
+    dropIn.checkOut(single, served, refuse);
+    if (mustWait) face.emit('enqueue');
   }
 
   function singleUse(method: Method): Method {

@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { EventEmitter } from 'node:events';
 import { noop } from '../../core/utils/promises.js';
 import { type Control, parseControls } from '../../sql/parse-controls.js';
-import { type Done, Statement } from '../../sql/statement.js';
+import { type Done, type Repeatable, Statement } from '../../sql/statement.js';
 import {
   callbackOf,
   type Command,
@@ -59,6 +59,12 @@ export class MysqlStatement extends Statement<MysqlTarget> {
   /** A listener that pauses the connection is a reader too. */
   override get isStream(): boolean {
     return !!rowStreamOf(this.command) || (!!this.runningOn && isPaused(this.runningOn));
+  }
+
+  override get repeatable(): Repeatable | undefined {
+    const { sql, statement, parameters = [] } = this.command;
+    const text = statement?.query ?? sql;
+    return text && !isSkipped(this.command) ? { text, values: parameters } : undefined;
   }
 
   /** In a transaction each waits for the last, since after a deadlock it would be committed alone. */

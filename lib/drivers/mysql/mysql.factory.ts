@@ -7,6 +7,7 @@ import type {
 import { readSqlOptions } from '../../sql/factory/read-sql-options.js';
 import type { ConfigByKey } from '../../sql/factory/sql-factory-options.interface.js';
 import { sqlFactory } from '../../sql/factory/sql.factory.js';
+import { untraced } from '../../sql/factory/untraced.js';
 import { MYSQL_FORMAT } from './connection-config.js';
 import { closeConnection, openConnection, resetConnection } from './connection-lifecycle.js';
 import { mysqlDriver } from './mysql-driver.js';
@@ -49,14 +50,18 @@ export function mysqlFactory(
 ): PooledObjectFactory<Connection> | KeyedPooledObjectFactory<Connection> {
   mysqlDriver.checkVersion();
   const checked = readSqlOptions('mysqlFactory', options, { resetSession: flag });
-  const { validationQuery } = checked;
+  const { validationQuery, allowExitOnIdle } = checked;
   return sqlFactory<MysqlConfig, Connection>(source, {
     format: MYSQL_FORMAT,
     dialect: mysqlDialect,
+    allowExitOnIdle,
+    socketOf: (connection) => MysqlConnection.of(connection).core.stream,
     connect: (config, context, failover) => openConnection(config, context, failover, checked),
     destroy: closeConnection,
     async validate(connection) {
-      await (validationQuery ? connection.query(validationQuery) : connection.ping());
+      await untraced<Promise<unknown>>(() =>
+        validationQuery ? connection.query(validationQuery) : connection.ping(),
+      );
       return true;
     },
     passivate: (connection) => resetConnection(connection, checked),

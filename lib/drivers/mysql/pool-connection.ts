@@ -89,8 +89,12 @@ export function poolConnection(
     if (wasReleased) return;
     wasReleased = true;
     for (const [event, listener] of listeners.splice(0)) core.removeListener(event, listener);
-    checkout.release(destroy);
-    if (!destroy) onRelease();
+    try {
+      // First, so that a listener can still use it.
+      if (!destroy && !checkout.isOver) onRelease();
+    } finally {
+      checkout.release(destroy);
+    }
   }
 
   let wasReleased = false;
@@ -125,8 +129,14 @@ export function poolConnection(
       if (/^(?:on|once|addListener|prepend(?:Once)?Listener)$/.test(method)) {
         if (wasReleased) return core;
         listeners.push(args as [string, Method]);
-      } else if (!/listener|^off$|^resume$|^escapeId$/i.test(method)) {
-        checkout.assertUsable(undefined);
+      } else if (!/listener|^off$|^resume$/i.test(method)) {
+        try {
+          checkout.assertUsable(undefined);
+        } catch (error) {
+          const callback = args.at(-1);
+          if (typeof callback !== 'function') throw error;
+          return process.nextTick(callback, error);
+        }
       }
       return Reflect.apply(value, core, args) as unknown;
     };

@@ -3,6 +3,7 @@ import type { ConnectionOptions } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { abortable } from '../../core/utils/abortable.js';
 import { scrubCredentials } from '../../sql/factory/connection-url.js';
+import { untraced } from '../../sql/factory/untraced.js';
 import { toConnectionOptions } from './connection-config.js';
 import type { CoreConnection } from './core-connection.js';
 import { mysqlDriver } from './mysql-driver.js';
@@ -25,7 +26,7 @@ export async function withNewConnection<R>(
     core = mysql.createConnection(options) as CoreConnection;
     core.on('error', () => {});
     const connection = core.promise();
-    const ready = once(core, 'connect').then(() => first(connection));
+    const ready = once(core, 'connect').then(() => untraced(() => first(connection)));
     return await abortable(signal, ready, () => {});
   } catch (error) {
     core?.destroy();

@@ -18,10 +18,13 @@ interface ClientInternals {
   _ending: boolean;
   processID: number;
   secretKey: number;
+  /** Has what `setTypeParser()` was given. */
+  _types?: { getOverrides(format: string): Partial<Record<number, unknown>> };
   /** What pg made of its settings, the URL, the environment and its defaults. */
   connectionParameters: ClientConfig;
   connection: Connection & {
     parsedStatements: Record<string, string>;
+    connect(...address: unknown[]): void;
     startup(): void;
     cancel(processID: number, secretKey: number): void;
   };
@@ -207,6 +210,18 @@ export function queryWithBegin(
   const query = new (classes.get(Base)!)(...args);
   query.begin = begin;
   return query;
+}
+
+/** As when a client is made with `types`, what its `setTypeParser()` was given comes first. */
+export function withOverrides(types: CustomTypesConfig, client: () => Client): CustomTypesConfig {
+  const getTypeParser = (oid: number, format: 'text' | 'binary' = 'text'): unknown =>
+    internals(client())._types?.getOverrides(format)[oid] ?? types.getTypeParser(oid, format);
+  return { getTypeParser } as CustomTypesConfig;
+}
+
+/** Whether a tracer has wrapped `query()`, and marked it as OpenTelemetry's instrumentations do. */
+export function isInstrumented(client: Client): boolean {
+  return '__wrapped' in (Object.getPrototypeOf(client) as { query: object }).query;
 }
 
 /** Gives a cursor or a query stream the type parsers to use, unless it has its own. */

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import type { Client, ClientConfig } from 'pg';
 import type {
   CreateContext,
@@ -9,6 +10,7 @@ import { scrubCredentials } from '../../sql/factory/connection-url.js';
 import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
 import { interruptedError } from '../../sql/factory/interrupted-error.js';
 import { addressOf } from '../../sql/factory/server-address.js';
+import { untraced } from '../../sql/factory/untraced.js';
 import { toClientConfig } from './client-config.js';
 import { ClientHealth } from './client-health.js';
 import { internals, makeCancelRequest, stopReading } from './client-internals.js';
@@ -36,18 +38,29 @@ export async function openClient(
     const health = new ClientHealth(client, context, failover);
     // pg can emit several errors for one death, so the listener stays for good.
     client.on('error', invalidate).on('end', invalidate);
-    await abortable(signal, client.connect(), () => {});
+    await abortable(signal, connectUntraced(client), () => {});
 
     guardAgainstLateReplies(client);
     // A stream of the app's own may be a tunnel, whose far end is not the server.
     const address = config.stream ? undefined : addressOf(client.connection.stream);
     connection.onOpened({ config, address, health });
-    await abortable(signal, health.checkNew(), () => {});
+    await abortable(
+      signal,
+      untraced(() => health.checkNew()),
+      () => {},
+    );
     return client;
   } catch (error) {
     client?.connection.stream.destroy();
     throw scrubCredentials(error, given.connectionString, [given.password, client?.password]);
   }
+}
+
+/** The socket is opened outside `untraced()`, or nothing that its listeners do would be traced. */
+function connectUntraced(client: Client): Promise<unknown> {
+  const { connection } = internals(client);
+  connection.connect = AsyncResource.bind(connection.connect.bind(connection));
+  return untraced(() => client.connect());
 }
 
 function guardAgainstLateReplies(client: Client): void {
@@ -99,7 +112,11 @@ async function cancel(client: Client, signal: AbortSignal): Promise<void> {
   makeCancelRequest(messenger, client, address, () => (sent = true));
 
   try {
-    await abortable(signal, messenger.connect(), () => {});
+    await abortable(
+      signal,
+      untraced(() => messenger.connect()),
+      () => {},
+    );
   } catch (cause) {
     // The server's only answer is to hang up, which the client takes for a failure.
     if (!sent) throw new Error('Could not reach PostgreSQL to cancel a running query.', { cause });

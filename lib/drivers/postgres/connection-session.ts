@@ -1,4 +1,5 @@
 import type { Client } from 'pg';
+import type { ConnectionSetUp } from '../../sql/connection-set-up.js';
 import { decodeSettings, type Setting, settingStatement } from './session-settings.js';
 import { beforeStatement, wireOf } from './client-internals.js';
 
@@ -15,7 +16,10 @@ export class ConnectionSession {
   private session: string | undefined;
   private isUnknown = false;
 
-  constructor(private readonly client: Client) {
+  constructor(
+    private readonly client: Client,
+    private readonly setUp: ConnectionSetUp,
+  ) {
     const wire = wireOf(client);
     beforeStatement(wire, (text) => {
       if (CHANGING_TEXT.test(text)) this.isUnknown = true;
@@ -37,8 +41,9 @@ export class ConnectionSession {
   }
 
   private async change(session: string | undefined): Promise<void> {
-    if (this.isUnknown) {
+    if (this.isUnknown || this.wouldUndoSetUp(session)) {
       await this.client.query(RESET_EVERYTHING);
+      await this.setUp.repeat();
       this.session = undefined;
     }
     const resets = decodeSettings(this.session).map(([name]): Setting => [name, null]);
@@ -46,5 +51,12 @@ export class ConnectionSession {
     if (settings.length > 0) await this.client.query(settingStatement(settings, false));
     this.session = session;
     this.isUnknown = false;
+  }
+
+  /** A setting that is dropped goes back to the server's value, and not to a connect hook's. */
+  private wouldUndoSetUp(session: string | undefined): boolean {
+    if (this.setUp.isEmpty) return false;
+    const kept = new Set(decodeSettings(session).map(([name]) => name));
+    return decodeSettings(this.session).some(([name]) => !kept.has(name));
   }
 }

@@ -10,6 +10,8 @@ import {
   type SqlPool,
 } from '../../sql/drop-in/drop-in-options.js';
 import { DropIn } from '../../sql/drop-in/drop-in.js';
+import { withOverrides } from './client-internals.js';
+import { type ConnectHooks, emitConnectionEvents } from './connection-events.js';
 import { pgDriver } from './pg-driver.js';
 import {
   type Callback,
@@ -20,6 +22,7 @@ import {
 } from './pg-statement.js';
 import { isSubmittable } from './pg-stream.js';
 import { postgresDialect } from './pg-connection.js';
+import { spoilsConnection } from './spoils-connection.js';
 
 export interface PgPoolOptions extends DropInOptions {
   /** Type parsers for this pool's statements alone, as `pg.Pool` takes them. */
@@ -41,14 +44,10 @@ class PgDropIn {
     private readonly face: pg.Pool,
     pool: SqlPool,
     private readonly options: PgPoolOptions,
-    private readonly onConnect?: (client: pg.Client) => unknown,
+    hooks: ConnectHooks,
   ) {
     this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool');
-    const watch = () => this.dropIn.onNewConnection((client) => this.greet(client as pg.Client));
-    if (onConnect) watch();
-    face.on('newListener' as 'error', (event: unknown) => {
-      if (event === 'connect' || event === 'remove' || event === 'error') watch();
-    });
+    emitConnectionEvents(face, this.dropIn, hooks);
   }
 
   connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
@@ -95,13 +94,16 @@ class PgDropIn {
       );
     if (config === null || config === undefined)
       return refuse(new TypeError('Client was passed a null or undefined query'));
-    const { types } = this.options;
     let used: Checkout | undefined;
+    const types = this.typesFor(() => used!);
     let client: pg.PoolClient | undefined;
     const done: Callback = (error, result) => {
-      used!.release();
-      if (client) this.face.emit('release', error ?? undefined, client);
-      callback(error ?? undefined, result);
+      try {
+        if (client) this.face.emit('release', error ?? undefined, client);
+      } finally {
+        used!.release(!!error && spoilsConnection(error, config));
+        callback(error ?? undefined, result);
+      }
     };
     const statement = isSubmittable(config)
       ? undefined
@@ -137,13 +139,21 @@ class PgDropIn {
     return this.face.listenerCount('acquire') + this.face.listenerCount('release') > 0;
   }
 
+  private typesFor(checkout: () => Checkout): pg.CustomTypesConfig | undefined {
+    const { types } = this.options;
+    return types && withOverrides(types, () => checkout().shared.lease.object as pg.Client);
+  }
+
   private clientFor(checkout: Checkout): pg.PoolClient {
     const { shared } = checkout;
     const { lease } = shared;
+    const types = this.typesFor(() => checkout);
     let wasReleased = false;
     const own = {
+      getTypeParser: (oid: number, format?: 'text' | 'binary'): unknown =>
+        (types ?? (lease.object as pg.Client)).getTypeParser(oid, format),
       query: (config: unknown, values: unknown, callback: unknown) => {
-        const result = submitQuery(checkout, config, values, callback, this.options.types);
+        const result = submitQuery(checkout, config, values, callback, types);
         if (lease.tracksUse) watchChunks(result, () => lease.touch());
         return result;
       },
@@ -153,8 +163,12 @@ class PgDropIn {
         if (wasReleased)
           throw new Error('Release called on client which has already been released to the pool.');
         wasReleased = true;
-        checkout.release(!!error);
-        this.face.emit('release', error, client);
+        try {
+          // First, so that a listener can still use it.
+          this.face.emit('release', error, client);
+        } finally {
+          checkout.release(!!error);
+        }
       },
     };
     const client: pg.PoolClient = asClient(own, lease.object, (name) =>
@@ -163,34 +177,23 @@ class PgDropIn {
     this.face.emit('acquire', client);
     return client;
   }
-
-  private greet(client: pg.Client): Promise<unknown> | undefined {
-    const { face, dropIn } = this;
-    let wasIdle = false;
-    // Ahead of the factory's listener, which ends the lease.
-    client.prependOnceListener('error', () => {
-      wasIdle = !dropIn.pool.internals.leases().some((lease) => lease.object === client);
-    });
-    client.once('error', (error) => {
-      if (wasIdle && face.listenerCount('error') > 0) face.emit('error', error, client);
-    });
-    client.once('end', () => face.emit('remove', client));
-    const announce = () => void face.emit('connect', client);
-    return this.onConnect ? Promise.resolve(this.onConnect(client)).then(announce) : announce();
-  }
 }
 
 /** Makes a subclass of `pg.Pool`, as Prisma and Drizzle tell a pool by `instanceof`. */
 function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undefined) {
   const options = readDropInOptions(maker, pool, given, [['types', typeParsers]]);
-  const stats = () => pool.internals.stats();
+  const counts = () => pool.internals.occupancy();
 
   return class Pool extends pgDriver.load().Pool {
     constructor(config?: pg.PoolConfig) {
       const types = config?.types ?? options.types;
       super(types && { types });
-      const { onConnect } = (config ?? {}) as { onConnect?: (client: pg.Client) => unknown };
-      const dropIn = new PgDropIn(this, pool, { ...options, types }, onConnect);
+      const dropIn = new PgDropIn(
+        this,
+        pool,
+        { ...options, types },
+        (config ?? {}) as ConnectHooks,
+      );
       const method = (value: unknown) => ({ value, writable: true, configurable: true });
       Object.defineProperties(this, {
         connect: method(dropIn.connect.bind(dropIn)),
@@ -198,9 +201,9 @@ function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undef
         end: method(dropIn.end.bind(dropIn)),
         // Kysely would use it to connect by itself, with settings that this pool does not have.
         Client: method(undefined),
-        totalCount: { get: () => stats().numActive + stats().numIdle },
-        idleCount: { get: () => stats().numIdle },
-        waitingCount: { get: () => stats().numWaiters },
+        totalCount: { get: () => counts().total },
+        idleCount: { get: () => counts().idle },
+        waitingCount: { get: () => counts().queued },
       });
       const max = () => pool.internals.capsOf(undefined).total;
       Object.defineProperty(this.options, 'max', { get: max, set: noop });

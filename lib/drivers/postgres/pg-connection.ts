@@ -6,7 +6,7 @@ import { SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
 import type { ClientHealth } from './client-health.js';
-import { internals } from './client-internals.js';
+import { internals, isInstrumented } from './client-internals.js';
 import { ConnectionSession } from './connection-session.js';
 import { PerTransactionSession } from './per-transaction-session.js';
 import { submitQuery } from './pg-statement.js';
@@ -75,8 +75,9 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     return (this.object as { pipeline?: boolean }).pipeline === true;
   }
 
+  /** A tracer would not see a `BEGIN` that a statement carries, and drops it if it rewrites that one. */
   get defersBegin(): boolean {
-    return !this.isPipelined;
+    return !this.isPipelined && !isInstrumented(this.object);
   }
 
   /** Whether tenant settings are written with each transaction, and so with the pool's own statements. */
@@ -97,7 +98,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   execute(text: string, values: unknown[] | undefined, callback: ReplyCallback): void {
     // As an array of texts, whatever type parsers the app has set.
     const config = { text, values, rowMode: 'array', types: AS_TEXT };
-    this.forward(config, (error: unknown, result?: QueryArrayResult) =>
+    this.forward(config, undefined, (error: unknown, result?: QueryArrayResult) =>
       callback(error, result && { command: result.command, row: result.rows[0] }),
     );
   }
@@ -134,17 +135,16 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   protected intercept(): void {
     const { object } = this;
     const original = (this.query = object.query.bind(object) as Query);
-    const query: Query = (config, values, callback) => {
+    const query: Query = (...args) => {
       const { sink } = this;
-      return sink
-        ? submitQuery(sink, config, values, callback)
-        : original(config, values, callback);
+      // A tracer looks for the callback in the last argument.
+      return sink ? submitQuery(sink, args[0], args[1], args[2]) : original(...args);
     };
     Object.defineProperty(object, 'query', { value: query, writable: true, configurable: true });
   }
 
   private async startSession(settings: string | undefined, scope?: SessionScope): Promise<void> {
-    this.session = new SESSIONS[scope ?? (await this.findScope())](this.object);
+    this.session = new SESSIONS[scope ?? (await this.findScope())](this.object, this.setUp);
     await this.session.apply(settings);
   }
 

@@ -3,7 +3,7 @@ import type { CustomTypesConfig } from 'pg';
 import { DONE, noop } from '../../core/utils/promises.js';
 import { parseControls } from '../../sql/parse-controls.js';
 import type { StatementSink } from '../../sql/sql-connection.js';
-import { type Done, Statement } from '../../sql/statement.js';
+import { type Done, type Repeatable, Statement } from '../../sql/statement.js';
 import { internals, queryWithBegin, setDefaultTypes } from './client-internals.js';
 import { isSubmittable, PgStream } from './pg-stream.js';
 import type { PgTarget } from './pg-target.interface.js';
@@ -60,6 +60,11 @@ export class PgStatement extends Statement<PgTarget> {
     const { name, rows, query_timeout, values } = this.config;
     const isPlain = !name && !rows && !query_timeout && !this.timeout;
     return isPlain && !!this.text && Array.isArray(values ?? []);
+  }
+
+  override get repeatable(): Repeatable | undefined {
+    const { text, config } = this;
+    return text ? { text, values: config.values as unknown[] | undefined } : undefined;
   }
 
   /** After an error PostgreSQL refuses the rest of a transaction by itself. */

@@ -10,6 +10,7 @@ import type {
   SqlFactoryOptions,
 } from '../../sql/factory/sql-factory-options.interface.js';
 import { sqlFactory } from '../../sql/factory/sql.factory.js';
+import { untraced } from '../../sql/factory/untraced.js';
 import { POSTGRES_FORMAT } from './client-config.js';
 import { closeClient, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
@@ -49,7 +50,7 @@ export function postgresFactory(
       'postgresFactory does not work with pg-native, whose queries it cannot stop. Unset NODE_PG_FORCE_NATIVE.',
     );
   }
-  const { validationQuery, resetQuery, session, sessionScope } = readSqlOptions(
+  const { validationQuery, resetQuery, allowExitOnIdle, session, sessionScope } = readSqlOptions(
     'postgresFactory',
     options,
     { session: callback, sessionScope: string },
@@ -59,9 +60,12 @@ export function postgresFactory(
     {
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
+      allowExitOnIdle,
+      socketOf: (client) => client.connection.stream,
       connect: openClient,
       destroy: closeClient,
-      validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
+      validate: (client) =>
+        untraced(() => client.query(validationQuery ?? 'SELECT 1')).then(() => true),
       passivate: (client) => resetClient(client, resetQuery),
       lastActiveAt: (client) => PgConnection.of(client).origin.health.lastActiveAt,
       closeMethods: ['end'],

@@ -1,4 +1,5 @@
 import type { Client } from 'pg';
+import { untraced } from '../../sql/factory/untraced.js';
 import { forgetPreparedStatements, isEnding } from './client-internals.js';
 import { PgConnection } from './pg-connection.js';
 
@@ -11,7 +12,7 @@ export function resetClient(client: Client, resetQuery?: string): Promise<void> 
   const connection = PgConnection.of(client);
   connection.endLease();
   const isClean = connection.status === 'I' && !connection.origin.health.needsCheck;
-  if (!isClean || resetQuery) return cleanUp(connection, resetQuery);
+  if (!isClean || resetQuery) return untraced(() => cleanUp(connection, resetQuery));
   return connection.hasPerTransactionSession ? connection.applySession(undefined) : undefined;
 }
 
@@ -28,4 +29,5 @@ async function cleanUp(connection: PgConnection, resetQuery?: string): Promise<v
   await client.query(resetQuery);
   // pg would go on using its named statements without preparing them again.
   if (DROPS_PREPARED_STATEMENTS.test(resetQuery)) forgetPreparedStatements(client);
+  await connection.setUp.repeat();
 }

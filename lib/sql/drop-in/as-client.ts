@@ -1,5 +1,18 @@
 import { HANDLE, handleBehind } from '../../core/handle/lease-handle.js';
 
+/** The methods that neither send nor change anything, and so need no lease. */
+const HARMLESS: ReadonlySet<unknown> = new Set([
+  'escapeId',
+  'escapeIdentifier',
+  'escapeLiteral',
+  'eventNames',
+  'getMaxListeners',
+  'getTransactionStatus',
+  'listenerCount',
+  'listeners',
+  'toString',
+]);
+
 /**
  * What an ORM takes for the driver's own client. `own` has the methods that replace the driver's, and
  * takes whatever the ORM assigns, so that nothing is left on the connection for its next user.
@@ -14,9 +27,9 @@ export function asClient<Client>(
       if (Object.hasOwn(target, name)) return Reflect.get(target, name) as unknown;
       if (name === HANDLE) return read(name);
       const value: unknown = Reflect.get(object, name);
-      // ORMs read a client's id and flags even after its lease has ended.
-      if (Object(value) !== value || name === 'constructor') return value;
-      const guarded = read(name);
+      // ORMs and listeners read a client's id and settings even after its lease has ended.
+      if (typeof value !== 'function' || name === 'constructor') return value;
+      const guarded = HARMLESS.has(name) ? value : read(name);
       if (typeof guarded !== 'function') return guarded;
       return (...args: unknown[]) => {
         const result: unknown = Reflect.apply(guarded, object, args);

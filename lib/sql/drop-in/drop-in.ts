@@ -30,7 +30,8 @@ export class DropIn {
   private pruneAt = 64;
   private waiting = 0;
   private onDrained: (() => void) | undefined = undefined;
-  private removeHook: (() => void) | undefined = undefined;
+  /** The way to remove each of its hooks. */
+  private readonly hooks = new Map<ConnectHook, () => void>();
 
   constructor(
     readonly pool: AnyPool,
@@ -49,13 +50,12 @@ export class DropIn {
    * listener sets must not be undone with a transaction.
    */
   onNewConnection(hook: ConnectHook): void {
-    if (this.removeHook) return;
-    const seen = new WeakSet<object>();
-    this.removeHook = this.source.addConnectHook((object) => {
-      if (seen.has(object)) return undefined;
-      seen.add(object);
-      return hook(object);
-    });
+    this.addHook(hook, []);
+  }
+
+  /** The same for a hook that sends nothing, which is called at once for those that are open. */
+  onEveryConnection(hook: (object: object) => undefined): void {
+    this.addHook(hook, this.pool.internals.objects());
   }
 
   /**
@@ -102,7 +102,19 @@ export class DropIn {
       this.onDrained = resolve;
       for (const checkout of this.checkouts) this.watch(checkout);
       this.checkDrained();
-    }).then(() => this.removeHook?.());
+    }).then(() => this.hooks.forEach((remove) => remove()));
+  }
+
+  private addHook(hook: ConnectHook, open: object[]): void {
+    if (this.hooks.has(hook)) return;
+    const seen = new WeakSet(open);
+    const once: ConnectHook = (object) => {
+      if (seen.has(object)) return undefined;
+      seen.add(object);
+      return hook(object);
+    };
+    this.hooks.set(hook, this.source.addConnectHook(once));
+    for (const object of open) void hook(object);
   }
 
   private requestIn(context: AsyncContext, holder: string): ConnectionRequest {

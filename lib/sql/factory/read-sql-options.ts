@@ -1,5 +1,5 @@
 import { readSettings } from '../../core/config/read-settings.js';
-import { string, type ValueType } from '../../core/config/value-types.js';
+import { flag, string, type ValueType } from '../../core/config/value-types.js';
 
 /** A misspelt reset option would let one borrower's session state reach the next, unnoticed. */
 export function readSqlOptions<Options extends object>(
@@ -7,7 +7,7 @@ export function readSqlOptions<Options extends object>(
   options: Options | undefined,
   ownTypes: Record<string, ValueType>,
 ): Options {
-  const types = { validationQuery: string, resetQuery: string, ...ownTypes };
+  const types = { validationQuery: string, resetQuery: string, allowExitOnIdle: flag, ...ownTypes };
   const faults: string[] = [];
   const settings = readSettings(new Map(Object.entries(types)), options, faults);
   if (faults.length === 0) return settings as Options;

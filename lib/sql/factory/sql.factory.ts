@@ -9,11 +9,14 @@ import type {
 import { abortable } from '../../core/utils/abortable.js';
 import { DataSource } from '../data-source.js';
 import { toDriverConfig, type ConfigFormat } from './driver-config.js';
+import { exitOnIdle } from './exit-on-idle.js';
 import { FailoverWatch, type Renewals } from './failover-watch.js';
 import type { ConfigByKey } from './sql-factory-options.interface.js';
 
 interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
   format: ConfigFormat;
+  allowExitOnIdle: boolean | undefined;
+  socketOf(this: void, object: T): object;
   connect(this: void, config: Config, context: CreateContext, failover: FailoverWatch): Promise<T>;
 }
 
@@ -39,25 +42,36 @@ const POOL_SETTINGS = {
   maxLifetimeSeconds: 'maxLifetimeMillis',
 };
 
+const ADVICE = {
+  ...Object.fromEntries(
+    Object.entries(POOL_SETTINGS).map(([name, ours]) => [name, `Set ${ours} in the pool's config`]),
+  ),
+  allowExitOnIdle: "Set it in the factory's second argument",
+  resetOnRelease: "Set resetSession in the factory's second argument",
+  onConnect: "Use a drop-in pool's connect event",
+  verify: "Use a drop-in pool's connect event",
+};
+
 /** From the start, so that even an object from `pool.use()` leads back to its pool. */
 const initPool = (pool: AnyPool) => void DataSource.of(pool);
 
 /** A plain factory for fixed settings, or a keyed one for a function from key to settings. */
 export function sqlFactory<Config extends object, T extends object>(
   source: Config | string | ConfigByKey<Config>,
-  { format, connect, ...hooks }: SqlDriver<Config, T>,
+  { format, connect, allowExitOnIdle, socketOf, ...hooks }: SqlDriver<Config, T>,
 ): PooledObjectFactory<T> | KeyedPooledObjectFactory<T> {
   const renewals: Renewals = new Map();
-  const unreported = new Map(Object.entries(POOL_SETTINGS));
-  const factory = { ...hooks, initPool, database: true, defaults: DEFAULTS };
+  const unreported = new Map(Object.entries(ADVICE));
+  const idling = allowExitOnIdle ? exitOnIdle(hooks, socketOf) : undefined;
+  const factory = { ...hooks, ...idling, initPool, database: true, defaults: DEFAULTS };
 
   function read(found: unknown, key?: string): Config {
     const config = toDriverConfig(found, format, key);
-    for (const [name, equivalent] of unreported) {
+    for (const [name, advice] of unreported) {
       if (!(name in config)) continue;
       unreported.delete(name);
       process.emitWarning(
-        `${format.factoryName} ignores "${name}", which is a setting of the driver's own pool. Set ${equivalent} in the pool's config.`,
+        `${format.factoryName} ignores "${name}", which is a setting of the driver's own pool. ${advice}.`,
       );
     }
     return config as Config;
