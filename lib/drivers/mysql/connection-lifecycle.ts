@@ -86,7 +86,9 @@ export function closeConnection(connection: Connection, reason: DestroyReason): 
 
   return closeInTime(core.stream, async (signal) => {
     if (!status.mayBeRunning) {
-      if (isOpen(core)) await connection.end();
+      // After end(), mysql2 would not tell the holder's `error` listeners that the server hung up.
+      if (status.causeOfDeath) core.stream.destroy();
+      else if (isOpen(core)) await connection.end();
       return closed(core.stream);
     }
     // The socket goes first, so that the connection which kills takes this one's place.

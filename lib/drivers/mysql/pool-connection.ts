@@ -1,7 +1,7 @@
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { noop } from '../../core/utils/promises.js';
-import { asClient } from '../../sql/drop-in/as-client.js';
+import { ADDS_LISTENER, asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
   type Command,
@@ -126,7 +126,7 @@ export function poolConnection(
     if (typeof value !== 'function') return value;
     return (...args: unknown[]) => {
       const method = String(name);
-      if (/^(?:on|once|addListener|prepend(?:Once)?Listener)$/.test(method)) {
+      if (ADDS_LISTENER.test(method)) {
         if (wasReleased) return core;
         listeners.push(args as [string, Method]);
       } else if (!/listener|^off$|^resume$/i.test(method)) {

@@ -2,7 +2,7 @@ import type pg from 'pg';
 import { matching } from '../../core/config/value-types.js';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
 import { noop } from '../../core/utils/promises.js';
-import { asClient } from '../../sql/drop-in/as-client.js';
+import { ADDS_LISTENER, asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
   type DropInOptions,
@@ -21,7 +21,7 @@ import {
   rejection,
 } from './pg-statement.js';
 import { isSubmittable } from './pg-stream.js';
-import { postgresDialect } from './pg-connection.js';
+import { PgConnection, postgresDialect } from './pg-connection.js';
 import { spoilsConnection } from './spoils-connection.js';
 
 export interface PgPoolOptions extends DropInOptions {
@@ -35,6 +35,12 @@ const typeParsers = matching(
   'an object with a getTypeParser() method',
   (value) => typeof (value as Partial<pg.CustomTypesConfig>).getTypeParser === 'function',
 );
+
+/** Once its lease has ended, a checkout's statements must not come near the connection. */
+function wrappedConnection({ isOver, queue: { connection } }: Checkout): PgConnection | undefined {
+  const isWrapped = connection instanceof PgConnection && connection.hasWrapper;
+  return isWrapped && !isOver ? connection : undefined;
+}
 
 /** Gives a `pg.Pool`'s methods their work. */
 class PgDropIn {
@@ -99,7 +105,7 @@ class PgDropIn {
     let client: pg.PoolClient | undefined;
     const done: Callback = (error, result) => {
       try {
-        if (client) this.face.emit('release', error ?? undefined, client);
+        if (client) this.face.emit('release', error, client);
       } finally {
         used!.release(!!error && spoilsConnection(error, config));
         callback(error ?? undefined, result);
@@ -110,8 +116,10 @@ class PgDropIn {
       : new PgStatement(config as string, values, done, types);
     this.checkOut(statement ?? { text: undefined }, refuse, (checkout) => {
       used = checkout;
-      if (this.isWatched) client = this.clientFor(checkout);
-      if (statement) checkout.submit(statement);
+      if (this.isWatched || wrappedConnection(checkout)) {
+        client = this.clientFor(checkout);
+        client.query(config as string, values as unknown[], done);
+      } else if (statement) checkout.submit(statement);
       else submitQuery(checkout, config, done, undefined, types);
     });
   }
@@ -152,8 +160,11 @@ class PgDropIn {
     const own = {
       getTypeParser: (oid: number, format?: 'text' | 'binary'): unknown =>
         (types ?? (lease.object as pg.Client)).getTypeParser(oid, format),
-      query: (config: unknown, values: unknown, callback: unknown) => {
-        const result = submitQuery(checkout, config, values, callback, types);
+      query: (...args: unknown[]) => {
+        const wrapped = wrappedConnection(checkout);
+        const result = wrapped
+          ? wrapped.callWrapper(checkout, args, types)
+          : submitQuery(checkout, args[0], args[1], args[2], types);
         if (lease.tracksUse) watchChunks(result, () => lease.touch());
         return result;
       },
@@ -172,7 +183,13 @@ class PgDropIn {
       },
     };
     const client: pg.PoolClient = asClient(own, lease.object, (name) =>
-      Reflect.get(shared.handle, name),
+      // A connection that has died gets no other holder, and this one may want to hear it out.
+      Reflect.get(
+        !lease.isOpen && ADDS_LISTENER.test(String(name)) && lease.signal.aborted
+          ? lease.object
+          : shared.handle,
+        name,
+      ),
     );
     this.face.emit('acquire', client);
     return client;

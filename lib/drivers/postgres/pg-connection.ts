@@ -1,8 +1,8 @@
-import type { Client, ClientConfig, QueryArrayResult } from 'pg';
+import type { Client, ClientConfig, CustomTypesConfig, QueryArrayResult } from 'pg';
 import { noop } from '../../core/utils/promises.js';
 import type { ServerAddress } from '../../sql/factory/server-address.js';
 import { fakeDialect } from '../../sql/fake-dialect.js';
-import { SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
+import { SqlConnection, type SqlDialect, type StatementSink } from '../../sql/sql-connection.js';
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
 import type { ClientHealth } from './client-health.js';
@@ -38,6 +38,9 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   private session: ConnectionSession | PerTransactionSession | undefined = undefined;
   /** The `query()` that the client had before its statements were diverted. */
   private query: Query | undefined = undefined;
+  private divertingQuery: Query | undefined = undefined;
+  /** Set during `callWrapper()`. */
+  private types: CustomTypesConfig | undefined = undefined;
 
   private constructor(client: Client) {
     super(client);
@@ -83,6 +86,22 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   /** Whether tenant settings are written with each transaction, and so with the pool's own statements. */
   get hasPerTransactionSession(): boolean {
     return this.session instanceof PerTransactionSession;
+  }
+
+  /** Whether a connect listener has put its own function around the client's `query()`. */
+  get hasWrapper(): boolean {
+    return this.object.query !== this.divertingQuery;
+  }
+
+  /** Calls that function, and has what it sends go to `sink`. */
+  callWrapper(sink: StatementSink, args: unknown[], types: CustomTypesConfig | undefined): unknown {
+    const { object } = this;
+    this.types = types;
+    try {
+      return this.through(sink, () => Reflect.apply(object.query as Query, object, args));
+    } finally {
+      this.types = undefined;
+    }
   }
 
   /** Gives it a borrower's tenant settings. Without a `scope`, the first call finds out which suits. */
@@ -138,8 +157,9 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     const query: Query = (...args) => {
       const { sink } = this;
       // A tracer looks for the callback in the last argument.
-      return sink ? submitQuery(sink, args[0], args[1], args[2]) : original(...args);
+      return sink ? submitQuery(sink, args[0], args[1], args[2], this.types) : original(...args);
     };
+    this.divertingQuery = query;
     Object.defineProperty(object, 'query', { value: query, writable: true, configurable: true });
   }
 

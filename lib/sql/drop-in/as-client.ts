@@ -1,5 +1,7 @@
 import { HANDLE, handleBehind } from '../../core/handle/lease-handle.js';
 
+export const ADDS_LISTENER = /^(?:on|once|addListener|prepend(?:Once)?Listener)$/;
+
 /** The methods that neither send nor change anything, and so need no lease. */
 const HARMLESS: ReadonlySet<unknown> = new Set([
   'escapeId',
