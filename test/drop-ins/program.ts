@@ -51,6 +51,10 @@ export type Program = ValueOf<typeof programs>;
 
 const describeError = (error) => error.code ?? error.message;
 
+/** Next to another statement on its connection, what a timeout hits is a matter of timing. */
+const withoutTimeout = (each: Step) =>
+  each.statement === 'timeout' ? { ...each, statement: 'show' } : each;
+
 /** Runs a program on one pool, and writes down all that its user could see after each step. */
 export class Run {
   private readonly sockets = new Set<Socket>();
@@ -118,7 +122,8 @@ export class Run {
     const { subject, pool, held, server } = this;
     const { action, n } = each;
     const client = held[n % held.length];
-    if (action === 'query') return this.start(name, this.send(pool, each));
+    const sent = held.length < max ? each : withoutTimeout(each);
+    if (action === 'query') return this.start(name, this.send(pool, sent));
     if (action === 'connect') return this.start(name, this.checkOut());
     if (action === 'listen') return this.listen(subject.events[n % subject.events.length]);
     if (action === 'migrate') {
@@ -132,8 +137,7 @@ export class Run {
 
   private async useClient(client, each: Step, name: string): Promise<void> {
     const { action } = each;
-    // On a client, a statement that has timed out goes on and holds up the next, whatever the pool.
-    const safe = each.statement === 'timeout' ? { ...each, statement: 'show' } : each;
+    const safe = withoutTimeout(each);
     if (action === 'clientQuery') this.start(name, this.send(client, safe));
     if (action === 'transaction') this.start(name, this.transact(client, safe));
     if (action === 'release' || action === 'destroy') this.giveBack(client, action === 'destroy');

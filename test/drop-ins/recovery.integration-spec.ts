@@ -33,12 +33,12 @@ describeWithServer('DATABASE_URL', "an error in createPgPool's query()", (url) =
   });
 
   it('frees the slot after a query_timeout, stops the statement, and is no idle error', async () => {
-    const orm = createPgPool(server.pool({ config: { hookTimeoutMillis: 60_000 } }));
+    const source = { connectionString: url, query_timeout: 1500 };
+    const orm = createPgPool(server.pool({ source, config: { hookTimeoutMillis: 60_000 } }));
     const errors: unknown[] = [];
     orm.on('error', (error) => errors.push(error));
     const id = await server.sessionId(orm);
-    const slow = { text: 'SELECT pg_sleep(60)', query_timeout: 50 };
-    await expect(orm.query(slow)).rejects.toThrow('Query read timeout');
+    await expect(orm.query(postgres.sql.sleep)).rejects.toThrow('Query read timeout');
     expect(await server.sessionId(orm)).not.toBe(id);
     await until(async () => expect(await server.isAlive(id)).toBe(false));
     expect(errors).toEqual([]);

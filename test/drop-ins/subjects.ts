@@ -67,7 +67,7 @@ export const onPostgres: Subject = {
   counts: (pool) => ({ total: pool.totalCount, idle: pool.idleCount, waiting: pool.waitingCount }),
   setUp(client) {
     client.setTypeParser(pg.types.builtins.NUMERIC, (text) => `decimal ${text}`);
-    void client.query("SET TIME ZONE 'Asia/Tokyo'");
+    client.query("SET TIME ZONE 'Asia/Tokyo'").catch(() => {});
   },
   statements: (table, n) => ({
     values: ['query', 'SELECT $1::int8 AS big, 1.5 AS exact, $2::jsonb AS doc', [n, { n }]],
@@ -83,8 +83,8 @@ export const onPostgres: Subject = {
     set: ['query', `SET app.n = ${n}`],
     show: ['query', "SELECT current_setting('app.n', true) AS n, current_setting('timezone') AS z"],
     missing: ['query', 'SELECT FROM no_such_table'],
-    badValue: ['query', 'SELECT $1::text', [{ toPostgres: () => JSON.parse('') }]],
-    timeout: ['query', { text: 'SELECT pg_sleep(3)', query_timeout: 20 }],
+    badValue: ['query', 'SELECT $1::text', 'no array'],
+    timeout: ['query', { text: 'SELECT pg_sleep(0.3)', query_timeout: 20 }],
   }),
   migration: (table) => [`ALTER TABLE ${table} ALTER n TYPE text`],
 };

@@ -138,7 +138,7 @@ const ROWS: [names: string, Equivalent][] = [
   ['rollbackOnReturn', { note: 'Leave it out: the SQL factories always roll back on return' }],
   ['allowPoolSuspension', { note: 'Leave it out: every pool has pause() and resume()' }],
   ['autostart', { note: 'Leave it out: Nest starts the pool, and elsewhere preparePool() does' }],
-  ['allowExitOnIdle', { note: 'Leave it out: close the app or the pool to let the process exit' }],
+  ['allowExitOnIdle', { note: 'Give it to postgresFactory or mysqlFactory, in the options' }],
   [
     'registerMbeans jmxEnabled jmxName metricRegistry',
     { note: 'Leave it out: use stats(), or nestjs-pool/otel' },
