@@ -142,6 +142,8 @@ export class Run {
     if (action === 'transaction') this.start(name, this.transact(client, safe));
     if (action === 'release' || action === 'destroy') this.giveBack(client, action === 'destroy');
     if (action !== 'killHeld') return;
+    // The driver's pool lends a connection while its connect listener's statement is still running.
+    await this.call(client, 'query', 'SELECT 1');
     await this.server.kill(this.subject.idOf(client));
     await until(() => expect(this.held.includes(client)).toBe(false));
   }
