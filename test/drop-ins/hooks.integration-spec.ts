@@ -6,7 +6,7 @@ import { createPgDriver, createPgPool } from 'nestjs-pool/postgres';
 import pg from 'pg';
 import Cursor from 'pg-cursor';
 import { mysql, postgres, useDatabase } from '../integration/postgres-mysql.fixture.js';
-import { dropInFor, useApps } from '../integration/sql-app.fixture.js';
+import { dropInFor, ormTransaction, useApps } from '../integration/sql-app.fixture.js';
 import { fail, failure, withClient } from '../sql/sql.fixture.js';
 import { describeWithServer } from '../support/servers.js';
 import { until } from '../support/until.js';
@@ -98,6 +98,22 @@ describeWithServer('DATABASE_URL', "createPgPool's hooks and listeners", (url) =
 
     const released = await withClient(orm, (client) => client);
     await expect(server.insert(released, 2)).rejects.toMatchObject({ code: 'LEASE_ENDED' });
+  });
+
+  it("rolls back under a wrapper that calls pg's prototype", async () => {
+    const { orm, transact } = await start();
+    let calls = 0;
+    orm.on('connect', (client) => {
+      client.query = (...args) => (calls++, (pg.Client.prototype as any).query.apply(client, args));
+    });
+    const work = async () => {
+      await server.insert(orm, 1);
+      await ormTransaction(orm, (client) => server.insert(client, 2));
+      throw failure;
+    };
+    await expect(transact(work)).rejects.toBe(failure);
+    expect(await server.ids()).toEqual([]);
+    expect(calls).toBeGreaterThanOrEqual(2);
   });
 
   it('gives the connection back when a release listener throws', async () => {

@@ -6,7 +6,7 @@ import { SqlConnection, type SqlDialect, type StatementSink } from '../../sql/sq
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
 import type { ClientHealth } from './client-health.js';
-import { internals, isInstrumented } from './client-internals.js';
+import { activeQuery, internals, isInstrumented } from './client-internals.js';
 import { ConnectionSession } from './connection-session.js';
 import { POSTGRES_LOCAL_SETTINGS } from './local-settings.js';
 import { PerTransactionSession } from './per-transaction-session.js';
@@ -44,7 +44,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   private query: Query | undefined = undefined;
   private divertingQuery: Query | undefined = undefined;
   /** Set during `callWrapper()`. */
-  private types: CustomTypesConfig | undefined = undefined;
+  private wrapperCall: { types: CustomTypesConfig | undefined; isDiverted: boolean } | undefined;
 
   private constructor(client: Client) {
     super(client);
@@ -84,7 +84,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
 
   /** A tracer would not see a `BEGIN` that a statement carries, and drops it if it rewrites that one. */
   get defersBegin(): boolean {
-    return !this.isPipelined && !isInstrumented(this.object);
+    return !this.isPipelined && !this.hasWrapper && !isInstrumented(this.object);
   }
 
   /** Whether tenant settings are written with each transaction, and so with the pool's own statements. */
@@ -100,11 +100,14 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   /** Calls that function, and has what it sends go to `sink`. */
   callWrapper(sink: StatementSink, args: unknown[], types: CustomTypesConfig | undefined): unknown {
     const { object } = this;
-    this.types = types;
+    const call = (this.wrapperCall = { types, isDiverted: false });
+    const running = activeQuery(object);
     try {
-      return this.through(sink, () => Reflect.apply(object.query as Query, object, args));
+      return this.through(sink, () => (object.query as Query)(...(args as [unknown])));
     } finally {
-      this.types = undefined;
+      this.wrapperCall = undefined;
+      // One that calls pg's prototype goes round the queue, and so has to sit below it.
+      if (!call.isDiverted && activeQuery(object) !== running) this.intercept();
     }
   }
 
@@ -159,9 +162,12 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     const { object } = this;
     const original = (this.query = object.query.bind(object) as Query);
     const query: Query = (...args) => {
-      const { sink } = this;
+      const { sink, wrapperCall } = this;
+      if (wrapperCall) wrapperCall.isDiverted = true;
       // A tracer looks for the callback in the last argument.
-      return sink ? submitQuery(sink, args[0], args[1], args[2], this.types) : original(...args);
+      return sink
+        ? submitQuery(sink, args[0], args[1], args[2], wrapperCall?.types)
+        : original(...args);
     };
     this.divertingQuery = query;
     Object.defineProperty(object, 'query', { value: query, writable: true, configurable: true });
