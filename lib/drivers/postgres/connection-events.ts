@@ -3,7 +3,7 @@ import type pg from 'pg';
 import type { DropIn } from '../../sql/drop-in/drop-in.js';
 
 /** The settings of `pg.Pool` that it calls for each new connection. */
-export interface ConnectHooks {
+interface ConnectHooks {
   onConnect?(this: void, client: pg.Client): unknown;
   verify?(this: void, client: pg.Client, done: (error?: unknown) => void): void;
 }

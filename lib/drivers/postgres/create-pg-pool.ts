@@ -2,6 +2,9 @@ import type pg from 'pg';
 import { matching } from '../../core/config/value-types.js';
 import { watchChunks } from '../../core/handle/watch-chunks.js';
 import { noop } from '../../core/utils/promises.js';
+import { OrmLink } from '../../orms/common/orm-link.js';
+import { type Settings, settingsCheck } from '../../orms/common/settings-check.js';
+import { serveAsConnectionPool } from '../../orms/knex/connection-pool-option.js';
 import { ADDS_LISTENER, asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
@@ -11,7 +14,10 @@ import {
 } from '../../sql/drop-in/drop-in-options.js';
 import { DropIn } from '../../sql/drop-in/drop-in.js';
 import { withOverrides } from './client-internals.js';
-import { type ConnectHooks, emitConnectionEvents } from './connection-events.js';
+import { emitConnectionEvents } from './connection-events.js';
+import { comparePgSettings } from './compare-settings.js';
+import { pgOrmDriver } from './orm-driver.js';
+import { settingsForOtherPg } from './other-pg-copy.js';
 import { pgDriver } from './pg-driver.js';
 import {
   type Callback,
@@ -23,6 +29,7 @@ import {
 import { isSubmittable } from './pg-stream.js';
 import { PgConnection, postgresDialect } from './pg-connection.js';
 import { spoilsConnection } from './spoils-connection.js';
+import { keepingMessageListeners } from './server-messages.js';
 
 export interface PgPoolOptions extends DropInOptions {
   /** Type parsers for this pool's statements alone, as `pg.Pool` takes them. */
@@ -50,10 +57,11 @@ class PgDropIn {
     private readonly face: pg.Pool,
     pool: SqlPool,
     private readonly options: PgPoolOptions,
-    hooks: ConnectHooks,
+    settings: Settings,
   ) {
-    this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool');
-    emitConnectionEvents(face, this.dropIn, hooks);
+    const check = settingsCheck(pool, 'postgresFactory', settings, comparePgSettings);
+    this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool', check);
+    emitConnectionEvents(face, this.dropIn, settings);
   }
 
   connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
@@ -201,31 +209,27 @@ function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undef
   const options = readDropInOptions(maker, pool, given, [['types', typeParsers]]);
   const counts = () => pool.internals.occupancy();
 
-  return class Pool extends pgDriver.load().Pool {
+  class Pool extends pgDriver.load().Pool {
     constructor(config?: pg.PoolConfig) {
       const types = config?.types ?? options.types;
       super(types && { types });
-      const dropIn = new PgDropIn(
-        this,
-        pool,
-        { ...options, types },
-        (config ?? {}) as ConnectHooks,
-      );
+      const dropIn = new PgDropIn(this, pool, { ...options, types }, { ...config });
       const method = (value: unknown) => ({ value, writable: true, configurable: true });
       Object.defineProperties(this, {
         connect: method(dropIn.connect.bind(dropIn)),
         query: method(dropIn.query.bind(dropIn)),
         end: method(dropIn.end.bind(dropIn)),
-        // Kysely would use it to connect by itself, with settings that this pool does not have.
-        Client: method(undefined),
         totalCount: { get: () => counts().total },
         idleCount: { get: () => counts().idle },
         waitingCount: { get: () => counts().queued },
       });
       const max = () => pool.internals.capsOf(undefined).total;
       Object.defineProperty(this.options, 'max', { get: max, set: noop });
+      serveAsConnectionPool(link.attachTo(Object.assign(this, settingsForOtherPg(this))));
     }
-  };
+  }
+  const link: OrmLink = new OrmLink(pool, options, pgOrmDriver(Pool));
+  return { Pool, link };
 }
 
 /**
@@ -233,10 +237,11 @@ function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undef
  * statements join that. Its `end()` leaves `pool` open.
  */
 export function createPgPool(pool: SqlPool, options?: PgPoolOptions): pg.Pool {
-  return new (poolClassFor('createPgPool', pool, options))();
+  return new (poolClassFor('createPgPool', pool, options).Pool)();
 }
 
 /** A stand-in for the `pg` module whose `Pool` is `createPgPool()`'s, for TypeORM's `driver`. */
 export function createPgDriver(pool: SqlPool, options?: PgPoolOptions): typeof pg {
-  return { ...pgDriver.load(), Pool: poolClassFor('createPgDriver', pool, options), native: null };
+  const { Pool, link } = poolClassFor('createPgDriver', pool, options);
+  return link.attachTo({ ...pgDriver.load(), Pool: keepingMessageListeners(Pool), native: null });
 }

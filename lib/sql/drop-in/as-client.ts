@@ -1,5 +1,8 @@
 import { HANDLE, handleBehind } from '../../core/handle/lease-handle.js';
 
+/** The property in which such a client has the driver's own. */
+export const CONNECTION = Symbol('connection');
+
 export const ADDS_LISTENER = /^(?:on|once|addListener|prepend(?:Once)?Listener)$/;
 
 /** The methods that neither send nor change anything, and so need no lease. */
@@ -27,6 +30,7 @@ export function asClient<Client>(
   return new Proxy(own, {
     get(target, name, client) {
       if (Object.hasOwn(target, name)) return Reflect.get(target, name) as unknown;
+      if (name === CONNECTION) return object;
       if (name === HANDLE) return read(name);
       const value: unknown = Reflect.get(object, name);
       // ORMs and listeners read a client's id and settings even after its lease has ended.
