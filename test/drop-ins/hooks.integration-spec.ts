@@ -22,7 +22,7 @@ describeWithServer('DATABASE_URL', "createPgPool's hooks and listeners", (url) =
     const pool = server.pool({ options: { resetQuery } });
     const calls: string[] = [];
     const orm = poolWith(pool, {
-      onConnect: (client) => (calls.push('onConnect'), client.query("SET app.a = 'a'")),
+      onConnect: (client) => (calls.push('onConnect'), client.query("SELECT 1; SET app.a = 'a'")),
       verify: (client, done) => (calls.push('verify'), client.query("SET app.c = 'c'", done)),
     });
     orm.on('connect', async (client) => {

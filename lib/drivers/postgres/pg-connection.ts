@@ -124,8 +124,14 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   execute(text: string, values: unknown[] | undefined, callback: ReplyCallback): void {
     // A row comes as an array of texts, whatever type parsers the app has set.
     const config = values ? { text, values, rowMode: 'array', types: AS_TEXT } : text;
-    this.forward(config, undefined, (error: unknown, result?: QueryArrayResult) =>
-      callback(error, result && { command: result.command, row: result.rows[0] }),
+    this.forward(
+      config,
+      undefined,
+      (error: unknown, all?: QueryArrayResult | QueryArrayResult[]) => {
+        // A connect hook's text may have several statements.
+        const result = Array.isArray(all) ? all.at(-1) : all;
+        callback(error, result && { command: result.command, row: result.rows[0] });
+      },
     );
   }
 
