@@ -18,8 +18,12 @@ describeWithServer('DATABASE_URL', "createPgPool's hooks and listeners", (url) =
     (await db.query('SELECT current_setting($1, true) AS value', [name])).rows[0].value;
   const poolWith = (pool, config) => new (createPgDriver(pool).Pool)(config);
 
-  it.each(['DISCARD ALL', 'RESET ALL'])('keeps what they set through %s', async (resetQuery) => {
-    const pool = server.pool({ options: { resetQuery } });
+  it.each([
+    { resetQuery: 'DISCARD ALL' },
+    { resetQuery: 'RESET ALL' },
+    { resetQuery: 'DISCARD ALL', poolPreparedStatements: true },
+  ])('keeps what they set through %j', async (options) => {
+    const pool = server.pool({ options });
     const calls: string[] = [];
     const orm = poolWith(pool, {
       onConnect: (client) => (calls.push('onConnect'), client.query("SELECT 1; SET app.a = 'a'")),

@@ -57,7 +57,7 @@ for (const driver of [postgres, mysql]) {
       const inRequest = (...words: string[]) => [...words.map((w) => `request > ${w}`), 'request'];
       // mysql2's sees the ORM's call, and then the statement that the pool sends for it.
       const told = (word: string) => (driver === postgres ? [word] : [word, word]);
-      beforeEach(() => exporter.reset());
+      beforeEach(() => (exporter.reset(), onPg.setConfig({})));
 
       it('gets no trace from connecting, validating, resetting or stopping a statement', async () => {
         const options = { validationQuery: 'SELECT 2', resetQuery: 'SELECT 3' };
@@ -91,8 +91,21 @@ for (const driver of [postgres, mysql]) {
         const { orm, transact } = await start();
         onPg.setConfig({ addSqlCommenterCommentToQueries: true });
         const outcome = request(() => transact(() => server.insert(orm, 1).then(fail)));
-        await expect(outcome.finally(() => onPg.setConfig({}))).rejects.toBe(failure);
+        await expect(outcome).rejects.toBe(failure);
         expect(await server.ids()).toEqual([]);
+      });
+
+      it.each([false, true])('sees cached statements (comments: %s)', async (comments) => {
+        const options = { poolPreparedStatements: true };
+        const { orm } = await start({ factory: driver.factory(url, options) });
+        onPg.setConfig({ addSqlCommenterCommentToQueries: comments });
+        const rows: unknown[] = [];
+        for (const n of [1, 2, 3, 4, 5]) {
+          const config = { text: 'SELECT $1::int', values: [n], rowMode: 'array' };
+          await request(async () => rows.push(...(await orm.query(config)).rows));
+        }
+        expect(rows).toEqual([[1], [2], [3], [4], [5]]);
+        expect(spans()).toEqual(rows.flatMap(() => inRequest('SELECT')));
       });
 
       it("still traces what a connection's listeners do", async () => {

@@ -13,6 +13,8 @@ import { PerTransactionSession } from './per-transaction-session.js';
 import { submitQuery } from './pg-statement.js';
 import type { PgTarget, TransactionStatus } from './pg-target.interface.js';
 import { POSTGRES_SYNTAX } from './postgres.syntax.js';
+import type { CachePolicy } from './statement-cache/cache-policy.js';
+import { StatementCache } from './statement-cache/statement-cache.js';
 
 const CONFLICTS: unknown[] = ['40001', '40P01'];
 /** The classes of error after which a commit may or may not have happened. */
@@ -40,6 +42,9 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   private reported: TransactionStatus | undefined = undefined;
   private opened: Origin | undefined = undefined;
   private session: ConnectionSession | PerTransactionSession | undefined = undefined;
+  private cache: StatementCache | undefined = undefined;
+  /** Where statements go while no lease orders them, if not straight to pg. */
+  private unordered: StatementSink | undefined = undefined;
   /** The `query()` that the client had before its statements were diverted. */
   private query: Query | undefined = undefined;
   private divertingQuery: Query | undefined = undefined;
@@ -67,6 +72,19 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
 
   onOpened(origin: Origin): void {
     this.opened = origin;
+  }
+
+  get statementCache(): StatementCache | undefined {
+    return this.cache;
+  }
+
+  /** From now on every statement passes the cache, those of a plain `pool.use()` too. */
+  startStatementCache(policy: CachePolicy): void {
+    if (this.isPipelined)
+      throw new TypeError("poolPreparedStatements cannot be used with pg's pipeline mode.");
+    this.cache = new StatementCache(this, policy);
+    this.unordered = { isOver: false, submit: (each) => this.send(each, noop), endLease: noop };
+    this.interceptOnce();
   }
 
   get lastStatus(): TransactionStatus | undefined {
@@ -168,7 +186,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     const { object } = this;
     const original = (this.query = object.query.bind(object) as Query);
     const query: Query = (...args) => {
-      const { sink, wrapperCall } = this;
+      const { wrapperCall, sink = this.unordered } = this;
       if (wrapperCall) wrapperCall.isDiverted = true;
       // A tracer looks for the callback in the last argument.
       return sink
