@@ -199,7 +199,9 @@ describeWithServer('DATABASE_URL', 'PostgreSQL', (url) => {
     await repeat(2 * WARM, async () => seen.push(await use(db)));
     seen.push(await stored());
 
-    expect(pool.stats().destroyedCount).toBe(0);
+    // As on pg.Pool, some errors cost a connection. The cache must cost none of its own.
+    await db.query('SELECT 1');
+    seen.push(pool.stats().destroyedCount);
     await server.closePools();
     return seen;
   }

@@ -1,7 +1,7 @@
 import { PoolError } from '../../core/index.js';
 
-/** A constraint, a conflict, a lock, a cancel, bad syntax, or a function's own `RAISE`. */
-const ABOUT_THE_STATEMENT = /^(?:23|40|55P03|57014|42601|P0)/;
+/** A constraint, a conflict, a failed transaction, a lock, a cancel, bad syntax, or a `RAISE`. */
+const ABOUT_THE_STATEMENT = /^(?:23|40|25P02|55P03|57014|42601|P0)/;
 const BAD_VALUE = '22';
 
 /**

@@ -75,6 +75,8 @@ function withCache(Base: typeof Query) {
   return class CachedQuery extends Base {
     static readonly serialise = serialise;
     query_timeout: unknown = undefined;
+    /** A tracer that adds a comment copies this query's fields into a plain config. */
+    rowMode: unknown = undefined;
     cache!: CacheOwner;
     begin: string | undefined = undefined;
     /** Set until the trial has passed or failed. */
@@ -238,6 +240,7 @@ export function cachedQuery(
     return undefined;
   }
   query.query_timeout = config.query_timeout;
+  query.rowMode = config.rowMode;
   query.cache = cache;
   query.plan = plan;
   query.begin = begin;
