@@ -100,12 +100,8 @@ export class DataSource implements PoolExtension<object> {
   prepare(object: object): Promise<unknown> | undefined {
     if (!DataSource.byObject.has(object)) DataSource.byObject.set(object, this);
     if (this.connectHooks.size === 0) return undefined;
-    let pending: Promise<unknown> | undefined;
-    for (const hook of this.connectHooks) {
-      const work = hook(object);
-      if (work) pending = Promise.all([pending, work]);
-    }
-    return pending;
+    const setUp = SqlConnection.find(object)?.setUp;
+    return setUp ? setUp.record(() => this.runHooks(object)) : this.runHooks(object);
   }
 
   /** The statements of a plain lease go straight to the driver, unless they may have to be cancelled. */
@@ -190,6 +186,15 @@ export class DataSource implements PoolExtension<object> {
       StatementQueue.of(shared) ??
       openQueue(shared.lease.object, dialect, shared, this.transactions)
     );
+  }
+
+  private runHooks(object: object): Promise<unknown> | undefined {
+    let pending: Promise<unknown> | undefined;
+    for (const hook of this.connectHooks) {
+      const work = hook(object);
+      if (work) pending = Promise.all([pending, work]);
+    }
+    return pending;
   }
 
   private queueFor(shared: SharedLease, request: ConnectionRequest, isNeeded: boolean) {

@@ -1,6 +1,7 @@
 import type { SqlActivity } from '../core/index.js';
 import { readClock } from '../core/utils/clock.js';
 import { type CancelAttempt, stopStatement } from './cancel/stop-statement.js';
+import { ConnectionSetUp } from './connection-set-up.js';
 import { maskStatement } from './mask-statement.js';
 import type { Syntax } from './scanner.js';
 import type { Done, Executor, ReplyCallback, Statement } from './statement.js';
@@ -41,6 +42,7 @@ export interface SqlDialect<T extends object = object> {
  */
 export abstract class SqlConnection<T extends object = object> implements Executor {
   private static readonly byObject = new WeakMap<object, SqlConnection>();
+  readonly setUp: ConnectionSetUp = new ConnectionSetUp(this);
   private currentSink: StatementSink | undefined = undefined;
   private isIntercepting = false;
   /** The running or last statement of its holder. It is masked only if someone asks. */

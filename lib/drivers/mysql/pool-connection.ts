@@ -1,7 +1,7 @@
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import { noop } from '../../core/utils/promises.js';
-import { asClient } from '../../sql/drop-in/as-client.js';
+import { ADDS_LISTENER, asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
   callbackOf,
@@ -98,8 +98,12 @@ export function poolConnection(
     wasReleased = true;
     for (const [event, listener] of listeners.splice(0)) core.removeListener(event, listener);
     streams.forEach(dropRowsIfStalled);
-    checkout.release(destroy);
-    if (!destroy) onRelease();
+    try {
+      // First, so that a listener can still use it.
+      if (!destroy && !checkout.isOver) onRelease();
+    } finally {
+      checkout.release(destroy);
+    }
   }
 
   let wasReleased = false;
@@ -131,11 +135,17 @@ export function poolConnection(
     if (typeof value !== 'function') return value;
     return (...args: unknown[]) => {
       const method = String(name);
-      if (/^(?:on|once|addListener|prepend(?:Once)?Listener)$/.test(method)) {
+      if (ADDS_LISTENER.test(method)) {
         if (wasReleased) return core;
         listeners.push(args as [string, Method]);
-      } else if (!/listener|^off$|^resume$|^escapeId$/i.test(method)) {
-        checkout.assertUsable(undefined);
+      } else if (!/listener|^off$|^resume$/i.test(method)) {
+        try {
+          checkout.assertUsable(undefined);
+        } catch (error) {
+          const callback = args.at(-1);
+          if (typeof callback !== 'function') throw error;
+          return process.nextTick(callback, error);
+        }
       }
       return Reflect.apply(value, core, args) as unknown;
     };
