@@ -16,7 +16,6 @@ import type { ConfigByKey } from './sql-factory-options.interface.js';
 
 interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
   format: ConfigFormat;
-  passivate(this: void, object: T): unknown;
   allowExitOnIdle: boolean | undefined;
   socketOf(this: void, object: T): object;
   connect(this: void, config: Config, context: CreateContext, failover: FailoverWatch): Promise<T>;
@@ -61,7 +60,8 @@ const activityOf = (object: object, lentAt: number, now: number) =>
   SqlConnection.find(object)?.activity(lentAt, now);
 
 /** A cancel that is still on its way would hit the next holder's statement. */
-function afterCancel<T extends object>(reset: (object: T) => unknown) {
+function afterCancel<T extends object>(hooks: PooledObjectHooks<T>) {
+  const reset = (object: T) => hooks.passivate?.(object);
   return (object: T) => {
     const cancel = SqlConnection.find(object)?.pendingCancel;
     return cancel ? cancel.then(() => reset(object)) : reset(object);
@@ -76,7 +76,7 @@ export function sqlFactory<Config extends object, T extends object>(
   const renewals: Renewals = new Map();
   const unreported = new Map(Object.entries(ADVICE));
   const idling = allowExitOnIdle ? exitOnIdle(hooks, socketOf) : undefined;
-  const passivate = afterCancel(idling?.passivate ?? hooks.passivate);
+  const passivate = afterCancel(idling ?? hooks);
   const factory = {
     ...hooks,
     ...idling,
