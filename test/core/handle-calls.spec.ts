@@ -73,7 +73,7 @@ function poolOf(members = {}) {
   async function run(work: (client: Client) => unknown) {
     const lease = await pool.borrow();
     const pending: Promise<unknown>[] = [];
-    handleBehind(lease.value)!.pendingWork = { holdUntil: (promise) => pending.push(promise) };
+    handleBehind(lease.value)!.reportWorkTo({ holdUntil: (promise) => pending.push(promise) });
     const result = await work(lease.value);
     void (async () => {
       while (pending.length > 0) await Promise.allSettled(pending.splice(0));
