@@ -12,3 +12,4 @@ export { UsePooled, type UsePooledDecorator } from './nest/decorators/use-pooled
 export type * from './nest/pool-types.interface.js';
 export * from './nest/request/pooled.interceptor.js';
 export type * from './nest/use-pooled-options.interface.js';
+export type * from './sql/replicas/replica-status.interface.js';

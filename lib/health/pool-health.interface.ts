@@ -1,4 +1,5 @@
 import type { BudgetStatus, Duration, PoolErrorCode } from '../core/index.js';
+import type { ReadReplicasStatus } from '../sql/replicas/replica-status.interface.js';
 
 export interface PoolHealthOptions {
   /** The key to probe in a keyed pool. Without one, only the pool's counts are judged. */
@@ -19,6 +20,8 @@ export type PoolHealth = {
   paused?: true;
   /** For a pool with a budget. */
   budget?: Pick<BudgetStatus, 'held' | 'total' | 'maxTotal' | 'reachable'>;
+  /** For a pool that has some. They have no say in `status`, since the primary serves in their place. */
+  readReplicas?: ReadReplicasStatus;
 };
 
 /** Keyed by pool name, as Terminus expects. */

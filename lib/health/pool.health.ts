@@ -5,6 +5,7 @@ import type { PoolErrorCode } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { PoolService } from '../module/pool.service.js';
 import type { AnyPool } from '../nest/pool-locator.js';
+import { routers } from '../sql/replicas/routers.js';
 import type { PoolHealth, PoolHealthOptions, PoolHealthResult } from './pool-health.interface.js';
 
 /** The default of Terminus's own checks, and of a Kubernetes probe. */
@@ -22,12 +23,12 @@ type Verdict = PoolErrorCode | undefined;
 export class PoolHealthIndicator {
   constructor(private readonly pools: PoolService) {}
 
-  /** Checks one pool, or without a name all of them. */
+  /** Checks one pool, or without a name all of them. Replicas are then shown under their primary. */
   async check(name?: string, options?: PoolHealthOptions): Promise<PoolHealthResult> {
     const { key, timeoutMillis = DEFAULT_TIMEOUT_MILLIS } = throwingFaults(name, (faults) =>
       readSettings(OPTION_TYPES, options, faults),
     ) as { key?: string; timeoutMillis?: number };
-    const pools = (name === undefined ? this.pools.names() : [name]).map((each) =>
+    const pools = (name === undefined ? this.neededPools() : [name]).map((each) =>
       this.pools.get(each),
     );
 
@@ -44,13 +45,19 @@ export class PoolHealthIndicator {
     ).finally(() => clearTimeout(timer));
     return Object.fromEntries(results);
   }
+
+  private neededPools(): string[] {
+    const names = this.pools.names();
+    const replicas = names.flatMap((name) =>
+      Object.keys(routers.get(this.pools.get(name))?.status().pools ?? {}),
+    );
+    return names.filter((name) => !replicas.includes(name));
+  }
 }
 
-function describe(
-  { internals, paused }: AnyPool,
-  key: string | undefined,
-  code: Verdict,
-): PoolHealth {
+function describe(pool: AnyPool, key: string | undefined, code: Verdict): PoolHealth {
+  const { internals, paused } = pool;
+  const readReplicas = routers.get(pool)?.status(key);
   const { budget } = internals.stats();
   const { numActive, numIdle, numWaiters } = internals.stats(key);
   return {
@@ -61,6 +68,7 @@ function describe(
     numIdle,
     numWaiters,
     ...(paused && { paused }),
+    ...(readReplicas && { readReplicas }),
     // Its members' names and its error may name hosts.
     ...(budget && {
       budget: {

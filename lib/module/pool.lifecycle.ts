@@ -53,6 +53,7 @@ export class PoolLifecycle
     try {
       this.explorer.supplyLocator();
       this.explorer.checkDecorators();
+      await this.registry.startReplicas();
       await this.registry.warmUp();
     } catch (error) {
       // Nest runs no shutdown hook for an app that failed to start.

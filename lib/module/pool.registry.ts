@@ -6,15 +6,25 @@ import {
   type PooledObjectFactory,
   PoolError,
 } from '../core/index.js';
+import { throwingFaults } from '../core/config/read-settings.js';
 import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
 import { writeLog } from '../nest/pool-logger.js';
+import { ReplicaRouter } from '../sql/replicas/replica-router.js';
+import { routers } from '../sql/replicas/routers.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
 import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
 import { type AppSettings, readOwnSettings } from './read-options.js';
+import { findReplicas, readReplicaSettings, type ReplicaSettings } from './read-replicas.js';
 
 type Pool = GenericObjectPool<object> | GenericKeyedObjectPool<object>;
+
+interface Registered {
+  readonly pool: Pool;
+  readonly failFast: boolean | undefined;
+  readonly replicas: ReplicaSettings | undefined;
+}
 
 function needsKey(factory: unknown): boolean {
   return (factory as { keyed?: boolean } | undefined)?.keyed === true;
@@ -25,7 +35,7 @@ export class PoolRegistry implements PoolLocator {
   readonly shutdownTimeoutMillis: number;
   // Truly private, so that logging a provider, which has the registry, prints no settings.
   readonly #defaults: AppSettings['defaults'];
-  readonly #pools = new Map<string, { pool: Pool; failFast: boolean }>();
+  readonly #pools = new Map<string, Registered>();
 
   constructor({ defaults, shutdownTimeoutMillis }: AppSettings) {
     this.shutdownTimeoutMillis = shutdownTimeoutMillis;
@@ -37,6 +47,9 @@ export class PoolRegistry implements PoolLocator {
     const faults = this.#pools.has(name) ? ['Another pool in this app has the same name'] : [];
     const own = readOwnSettings(settings, faults);
     const keyed = own.keyed ?? (needsKey(factory) || needsKey(settings?.factory));
+    const replicas = readReplicaSettings(own.readReplicas, faults);
+    if (replicas && !factory?.dialect)
+      faults.push('readReplicas needs a factory from postgresFactory() or mysqlFactory()');
     let pool: Pool | undefined;
     try {
       pool = this.build(name, settings ?? {}, factory, keyed, own.budget);
@@ -50,7 +63,8 @@ export class PoolRegistry implements PoolLocator {
       throw new PoolConfigError(name, faults);
     }
     logBackgroundErrors(pool);
-    this.#pools.set(name, { pool, failFast: own.failFast ?? true });
+    if (replicas) routers.set(pool, new ReplicaRouter(pool, replicas.maxLagMillis));
+    this.#pools.set(name, { pool, failFast: own.failFast, replicas });
     return pool;
   }
 
@@ -78,10 +92,24 @@ export class PoolRegistry implements PoolLocator {
     return [...this.#pools.keys()];
   }
 
+  /** Whether the pool is one of another's `readReplicas`. */
+  isReplica(name: string): boolean {
+    return [...this.#pools.values()].some(({ replicas }) => replicas?.pools.includes(name));
+  }
+
+  /** Checks every pool's `readReplicas`, and measures their lag for the first time. */
+  startReplicas(): Promise<void> {
+    const primaries = [...this.#pools.values()].filter(({ replicas }) => replicas);
+    const found = primaries.map((primary) =>
+      throwingFaults(primary.pool.name, (faults) => findReplicas(primary, this.#pools, faults)),
+    );
+    return allFinished(primaries.map(({ pool }, i) => routers.get(pool)!.start(found[i]!)));
+  }
+
   /** Makes every pool's first objects. */
   warmUp(): Promise<void> {
     return allFinished(
-      [...this.#pools.values()].map(({ pool, failFast }) =>
+      [...this.#pools.values()].map(({ pool, failFast = !this.isReplica(pool.name) }) =>
         pool.preparePool().catch((error: unknown) => {
           if (failFast) throw error;
           const text = `Starting without the first objects: ${describeError(error)}`;
@@ -93,7 +121,10 @@ export class PoolRegistry implements PoolLocator {
 
   async closeAll(): Promise<void> {
     const timeoutMillis = this.shutdownTimeoutMillis;
-    await Promise.all([...this.#pools.values()].map(({ pool }) => pool.close({ timeoutMillis })));
+    const pools = [...this.#pools.values()].map(({ pool }) => pool);
+    await Promise.all(
+      pools.flatMap((pool) => [routers.get(pool)?.stop(), pool.close({ timeoutMillis })]),
+    );
   }
 
   private build(

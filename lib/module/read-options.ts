@@ -46,6 +46,7 @@ const POOL_SETTINGS = types({
   keyed: flag,
   failFast: flag,
   budget,
+  readReplicas: anything,
 });
 const ASYNC_DEFINITION = types({ name: string, imports: list, inject: list, useFactory: callback });
 
@@ -66,7 +67,7 @@ export function readModuleOptions(options: PoolModuleOptions | undefined): AppSe
 }
 
 /** The settings that the module acts on. The pool checks the rest. */
-export interface OwnSettings extends Pick<PoolSettings, 'budget'> {
+export interface OwnSettings extends Pick<PoolSettings, 'budget' | 'readReplicas'> {
   keyed?: boolean;
   failFast?: boolean;
 }

@@ -1,3 +1,5 @@
+import type { Replication } from './replicas/replication.interface.js';
+
 export type IsolationLevel =
   'read uncommitted' | 'read committed' | 'repeatable read' | 'serializable';
 
@@ -86,4 +88,5 @@ export interface DriverConnection {
 export interface SqlDialect<T extends object = object> {
   /** Called once for each connection. */
   attach(object: T): DriverConnection;
+  readonly replication?: Replication<T>;
 }

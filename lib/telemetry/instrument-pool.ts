@@ -2,11 +2,13 @@ import type { Meter } from '@opentelemetry/api';
 import type { BaseGenericObjectPool } from '../core/index.js';
 import { describeValue } from '../core/utils/text.js';
 import type { AnyPool } from '../nest/pool-locator.js';
+import { routers } from '../sql/replicas/routers.js';
 import { conventionalGauges, ownGauges } from './gauges.js';
 import { loadApi } from './load-api.js';
 import { DATABASE_NAMING, type Naming, OWN_NAMING } from './naming.js';
 import { PoolGauges } from './pool-gauges.js';
 import { countFailures, countRejections, recordTimes } from './record-events.js';
+import { observeReplicas } from './replica-metrics.js';
 import { traceWaits } from './trace-waits.js';
 
 const SCOPE = 'nestjs-pool';
@@ -39,6 +41,8 @@ export async function instrumentPool<T extends object>(
   recordTimes(pool, meter, naming);
   countFailures(pool, meter, naming);
   countRejections(pool, meter);
+  const router = routers.get(pool);
+  if (router) observeReplicas(pool, router, meter);
 }
 
 function gaugesFor(meter: Meter, kind: Naming | 'own'): PoolGauges {

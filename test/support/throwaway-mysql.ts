@@ -9,9 +9,10 @@ export class ThrowawayMysql {
   private constructor(
     private readonly server: ThrowawayServer,
     readonly ca: string,
+    private readonly binlog: boolean,
   ) {}
 
-  static async start() {
+  static async start({ binlog = false } = {}) {
     const server = await ThrowawayServer.create();
     const common = ['--no-defaults', `--datadir=${server.path('data')}`];
     if (process.env.MYSQLD) {
@@ -20,10 +21,27 @@ export class ThrowawayMysql {
       const own = ['--auth-root-authentication-method=normal', '--skip-test-db'];
       await server.run('mariadb-install-db', [...common, ...own]);
     }
-    const instance = new ThrowawayMysql(server, await server.makeCertificate());
+    const instance = new ThrowawayMysql(server, await server.makeCertificate(), binlog);
     await instance.launch();
     await instance.query('CREATE DATABASE test');
     return instance;
+  }
+
+  /** A replica of what this server, which needs `binlog`, does from now on. It is not read-only. */
+  async startReplica() {
+    const replica = await ThrowawayMysql.start();
+    const isOracle = !!process.env.MYSQLD;
+    const [log] = await this.query(`SHOW ${isOracle ? 'BINARY LOG' : 'MASTER'} STATUS`);
+    const change =
+      `CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = ${this.server.port}, ` +
+      `MASTER_USER = 'root', MASTER_LOG_FILE = '${log.File}', MASTER_LOG_POS = ${log.Position}`;
+    await replica.query(
+      isOracle
+        ? change.replace('MASTER', 'REPLICATION SOURCE').replaceAll('MASTER', 'SOURCE')
+        : change,
+    );
+    await replica.query('START REPLICA');
+    return replica;
   }
 
   get url() {
@@ -40,8 +58,26 @@ export class ThrowawayMysql {
     return (await connection.query(sql).finally(() => connection.end()))[0];
   }
 
+  async setReplaying(isReplaying: boolean) {
+    await this.query(`${isReplaying ? 'START' : 'STOP'} REPLICA SQL_THREAD`);
+  }
+
+  /** Ends a replica's stream from its primary, or given the primary starts it again. */
+  async streamFrom(primary: ThrowawayMysql | undefined) {
+    await this.query(`${primary ? 'START' : 'STOP'} REPLICA IO_THREAD`);
+  }
+
+  setFrozen(isFrozen: boolean) {
+    return this.server.setFrozen(isFrozen);
+  }
+
+  /** Ends it at once, and keeps its data for `launch()`. */
+  kill() {
+    return this.server.stop('SIGKILL');
+  }
+
   async restart() {
-    await this.server.stop('SIGKILL');
+    await this.kill();
     await this.launch();
   }
 
@@ -49,7 +85,7 @@ export class ThrowawayMysql {
     return this.server.remove('SIGKILL');
   }
 
-  private launch() {
+  launch() {
     const { server } = this;
     const args = [
       '--no-defaults',
@@ -61,7 +97,9 @@ export class ThrowawayMysql {
       `--ssl-key=${server.path('key.pem')}`,
       '--character-set-server=latin1',
       '--innodb-flush-log-at-trx-commit=0',
-      '--skip-log-bin',
+      `--server-id=${server.port}`,
+      '--relay-log=relay',
+      this.binlog ? '--log-bin=binlog' : '--skip-log-bin',
       '--loose-mysqlx=OFF',
     ];
     return server.start(process.env.MYSQLD ?? '/usr/sbin/mariadbd', args, () => this.query('DO 0'));

@@ -75,17 +75,40 @@ export class ThrowawayPostgres {
     }, 20_000);
   }
 
+  async setReplaying(isReplaying: boolean) {
+    await this.query(`SELECT pg_wal_replay_${isReplaying ? 'resume' : 'pause'}()`);
+    if (!isReplaying) await this.waitFor("pg_get_wal_replay_pause_state() = 'paused'");
+  }
+
+  /** Ends a standby's stream from its primary, or given the primary starts it again. */
+  async streamFrom(primary: ThrowawayPostgres | undefined) {
+    await this.query(`ALTER SYSTEM SET primary_conninfo = '${primary?.url ?? ''}'`);
+    await this.query('SELECT pg_reload_conf()');
+    await this.waitFor(`${primary ? '' : 'NOT'} EXISTS (SELECT FROM pg_stat_wal_receiver)`);
+  }
+
+  setFrozen(isFrozen: boolean) {
+    return this.server.setFrozen(isFrozen);
+  }
+
+  /** Ends it at once, and keeps its data for `launch()`. */
+  kill() {
+    return this.server.stop('SIGQUIT');
+  }
+
   stop() {
     return this.server.remove('SIGQUIT');
   }
 
-  private async launch() {
+  async launch() {
     const { server, ca } = this;
     const settings = [
       `port=${server.port}`,
       'listen_addresses=127.0.0.1',
       'unix_socket_directories=',
       'fsync=off',
+      'wal_keep_size=64MB',
+      'wal_retrieve_retry_interval=200ms',
       'shared_buffers=16MB',
       ...(ca ? ['ssl=on', 'ssl_cert_file=../cert.pem', 'ssl_key_file=../key.pem'] : []),
     ];

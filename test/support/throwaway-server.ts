@@ -70,6 +70,17 @@ export class ThrowawayServer {
     if (child.exitCode !== null) throw new Error(`${program} did not start:\n${log}`);
   }
 
+  /** Stops the server and the processes of its sessions where they are, or lets them go on. */
+  async setFrozen(isFrozen: boolean) {
+    const { pid } = this.child!;
+    const signal = isFrozen ? 'SIGSTOP' : 'SIGCONT';
+    process.kill(pid!, signal);
+    const listed = await run('pgrep', ['-P', String(pid)]).catch(() => ({ stdout: '' }));
+    const children = listed.stdout.split('\n').filter(Boolean);
+    // One may have ended since it was listed.
+    await Promise.allSettled(children.map(async (child) => process.kill(Number(child), signal)));
+  }
+
   async stop(signal: NodeJS.Signals) {
     const { child } = this;
     if (child?.kill(signal)) await once(child, 'exit');

@@ -58,6 +58,10 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     return this.slots.config.maxWaitMillis;
   }
 
+  get load(): number {
+    return this.slots.counters.numActive + this.queue.size;
+  }
+
   setAbandonedConfig(config: ResolvedAbandonedConfig): void {
     this.abandoned = config;
     this.sweep = config.removeAbandonedOnBorrow ? this.maintenance.leaks.sweepOnBorrow : undefined;
@@ -97,6 +101,13 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
 
   revokeAtShutdown(lease: InternalLease<T>): void {
     void this.maintenance.leaks.revoke(lease as PoolLease<T>, 'closed');
+  }
+
+  abandonServer(isOnIt: (key: string | undefined) => boolean): void {
+    const keys = [...this.slots.partitions.keys()].filter(isOnIt);
+    for (const key of keys) void this.lifecycle.clear(key, true);
+    for (const lease of this.leases())
+      if (isOnIt(lease.key)) void this.maintenance.leaks.revoke(lease, 'unanswered');
   }
 
   async evict(): Promise<void> {

@@ -44,6 +44,8 @@ export interface PoolInternals<T extends object> {
   readonly isKeyed: boolean;
   readonly isClosed: boolean;
   readonly maxWaitMillis: number;
+  /** The leases and the waiters. Cheaper than `stats()`. */
+  readonly load: number;
   readonly factory: KeyedPooledObjectFactory<T>;
   readonly abandoned: ResolvedAbandonedConfig;
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
@@ -54,6 +56,10 @@ export interface PoolInternals<T extends object> {
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
   revokeAtShutdown(lease: InternalLease<T>): void;
+  /** Destroys the objects, lent ones too, of the keys that are on a server which has gone silent. */
+  abandonServer(isOnIt: (key: string | undefined) => boolean): void;
+  /** Writes one entry to the pool's log. */
+  warn(code: string, message: string): void;
   /** The most objects that the whole pool, that one key and any group may have. `Infinity` for no limit. */
   capsOf(key: string | undefined): { total: number; key: number; group: number };
   /** The whole pool's figures, or one key's. */

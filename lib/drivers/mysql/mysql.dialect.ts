@@ -9,6 +9,7 @@ import {
   divertCommands,
   queueCommand,
 } from './core-connection.js';
+import { mysqlReplication } from './mysql-replication.js';
 import { type MysqlConnection, MysqlStatement } from './mysql-statement.js';
 import { inTransaction } from './session-status.js';
 
@@ -126,6 +127,7 @@ class Mysql2Connection implements MysqlConnection {
 }
 
 export const mysqlDialect: SqlDialect<Connection> = {
+  replication: mysqlReplication,
   attach(connection) {
     if ('connection' in connection) return new Mysql2Connection(connection);
     throw new TypeError('This needs a connection from mysql2/promise, or a handle on one.');

@@ -5,6 +5,7 @@ import { fakeDialect } from '../../sql/fake-dialect.js';
 import { parseControls, type Syntax } from '../../sql/parse-controls.js';
 import { inTransaction } from './client-internals.js';
 import { type PgConnection, submitQuery } from './pg-statement.js';
+import { postgresReplication } from './postgres-replication.js';
 
 export const POSTGRES_SYNTAX: Syntax = {
   suspect: /(?:^|;)\s*(?:begin|start|commit|end|rollback|abort|savepoint|set\s+tr|--|\/\*)/i,
@@ -92,6 +93,7 @@ class PostgresConnection implements PgConnection {
 }
 
 export const postgresDialect: SqlDialect<Client> = {
+  replication: postgresReplication,
   attach(client) {
     if ('connection' in client) return new PostgresConnection(client);
     if ('getTransactionStatus' in (client as object)) return fakeDialect.attach(client);

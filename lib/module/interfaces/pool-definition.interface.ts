@@ -1,6 +1,7 @@
 import type { FactoryProvider, ModuleMetadata, Type } from '@nestjs/common';
 import type {
   AbandonedConfig,
+  Duration,
   Flag,
   GenericKeyedObjectPoolConfig,
   GenericObjectPoolConfig,
@@ -14,6 +15,13 @@ export interface AnyPoolFactory extends Omit<KeyedPooledObjectFactory<any>, 'def
   defaults?: GenericObjectPoolConfig | GenericKeyedObjectPoolConfig;
 }
 
+export interface ReadReplicasOptions {
+  /** The names of other pools of the app, in an array or with commas between them. */
+  pools: readonly string[] | string | undefined;
+  /** A replica that is further behind gets no reads. Default: 5 s. */
+  maxLagMillis?: Duration | undefined;
+}
+
 /** How to make one pool. */
 export interface PoolSettings {
   /** An object, or an injectable class that Nest makes. */
@@ -23,10 +31,12 @@ export interface PoolSettings {
   abandoned?: AbandonedConfig | null;
   /** Keep separate objects for each key. Default: `false`, unless the factory needs a key. */
   keyed?: Flag | undefined;
-  /** Stop start-up if the first objects cannot be made. Default: `true`. */
+  /** Stop start-up if the first objects cannot be made. Default: `true`, except for a replica. */
   failFast?: Flag | undefined;
   /** A cap that this pool shares with others, such as `redisBudget()` for an app's replicas. */
   budget?: PoolBudget;
+  /** The pools that serve the reads which `@UseReplica()`, or an ORM's own routing, declares. */
+  readReplicas?: ReadReplicasOptions | undefined;
 }
 
 export interface PoolDefinition extends PoolSettings {

@@ -15,6 +15,7 @@ const REPORTS = {
   closed: ['revoked', 'LEASE_REVOKED', 'revoked a lease at shutdown'],
   revoked: ['revoked', 'LEASE_REVOKED', 'revoked a lease on request'],
   unpermitted: ['revoked', 'LEASE_REVOKED', 'revoked a lease for want of a permit'],
+  unanswered: ['revoked', 'LEASE_REVOKED', 'revoked a lease whose server stopped answering'],
 } as const;
 
 type Finding = keyof typeof REPORTS;
