@@ -10,6 +10,7 @@ const SUITES = [...new Set(comparisons.map(({ suite }) => suite))];
 const NEEDS: Record<string, string | undefined> = {
   postgres: 'DATABASE_URL',
   transactions: 'DATABASE_URL',
+  replicas: 'DATABASE_URL',
   budget: 'REDIS_URL',
   baseline: 'BASELINE',
 };

@@ -111,6 +111,13 @@ export const comparisons: Comparison[] = [
       (name) => [name, delay],
     ),
   })),
+  ...['replica: true', 'PoolService.onReplica()'].map((ours) => ({
+    suite: 'replicas',
+    title: 'A read on a replica',
+    trial: 'replica',
+    roundMillis: 300,
+    contenders: named([ours, "the replica's own drop-in"], (name) => [name]),
+  })),
   ...[0, 5000].map((rounds) => ({
     suite: 'worker',
     title: rounds === 0 ? 'An empty task' : 'A hash of 5,000 rounds',

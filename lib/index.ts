@@ -9,6 +9,7 @@ export * from './pool.module.js';
 export * from './nest/decorators/pooled.decorator.js';
 export * from './nest/decorators/transactional.decorator.js';
 export { UsePooled, type UsePooledDecorator } from './nest/decorators/use-pooled.decorator.js';
+export * from './nest/decorators/use-replica.decorator.js';
 export type * from './nest/pool-types.interface.js';
 export * from './nest/request/pooled.interceptor.js';
 export type * from './nest/use-pooled-options.interface.js';

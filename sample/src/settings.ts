@@ -28,6 +28,7 @@ export const settings = {
   port: readPort('PORT'),
   namespace: readNamespace('SAMPLE_NAMESPACE'),
   databaseUrl: readDatabaseUrl('DATABASE_URL'),
+  replicaUrl: readDatabaseUrl('REPLICA_URL'),
   tenantsDatabaseUrl: readDatabaseUrl('TENANTS_DATABASE_URL'),
   redisUrl: read('REDIS_URL'),
 };

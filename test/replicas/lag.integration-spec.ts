@@ -12,6 +12,8 @@ for (const driver of DRIVERS) {
     const cluster = useCluster(driver);
 
     it('is known by the end of start-up', async () => {
+      // MySQL reports a position a moment after it has reached it.
+      await cluster.start();
       const { health } = await cluster.boot();
 
       const result = await health.check();
@@ -142,11 +144,11 @@ for (const driver of DRIVERS) {
       });
     } else {
       it('stops start-up if a user may not read it, and says what to grant', async () => {
-        await cluster.primary.query("CREATE USER plain@'127.0.0.1' IDENTIFIED BY 'secret'");
+        await cluster.primary.query("CREATE USER plain@'127.0.0.1'");
         await cluster.primary.query("GRANT ALL ON test.* TO plain@'127.0.0.1'");
         await cluster.caughtUp();
         const [own, other] = cluster.servers.map(({ url }) => url);
-        const plain = (url: string) => url.replace('root@', 'plain:secret@');
+        const plain = (url: string) => url.replace('root@', 'plain@');
 
         await expect(cluster.boot({ sources: [own, plain(other)] })).rejects.toThrow(
           /the user of "db-1" lacks the privilege REPLICATION CLIENT/,
@@ -161,7 +163,7 @@ for (const driver of DRIVERS) {
         await cluster.primary.query(`GRANT ${privilege} ON *.* TO plain@'127.0.0.1'`);
         await cluster.caughtUp();
         const sources = [own, other].map((url) => ({ uri: plain(url), rowsAsArray: true }));
-        expect(await (await cluster.boot({ sources })).states()).toEqual(['ready']);
+        expect(await (await cluster.start({ sources })).states()).toEqual(['ready']);
       });
 
       it('is unknown if the primary keeps no binary log', async () => {

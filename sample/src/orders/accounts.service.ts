@@ -1,7 +1,7 @@
 import { ConflictException, Injectable, NotFoundException } from '@nestjs/common';
 import { eq, inArray, sql } from 'drizzle-orm';
 import { NodePgDatabase } from 'drizzle-orm/node-postgres';
-import { Transactional } from 'nestjs-pool';
+import { Transactional, UseReplica } from 'nestjs-pool';
 import type { TransferDto } from './orders.dto.js';
 import { accounts } from './orders.tables.js';
 
@@ -9,7 +9,8 @@ import { accounts } from './orders.tables.js';
 export class AccountsService {
   constructor(private readonly db: NodePgDatabase) {}
 
-  /** With no decorator, a connection is borrowed for the one statement. */
+  /** A connection is borrowed for the one statement: the replica's, if there is one. */
+  @UseReplica('db')
   async findAll() {
     return this.db.select().from(accounts).orderBy(accounts.id);
   }

@@ -1,0 +1,384 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { describe, expect, it } from '@jest/globals';
+import { Controller, Get, Inject, Injectable, UseGuards } from '@nestjs/common';
+import { Pooled, PoolService, Transactional, UsePooled, UseReplica } from 'nestjs-pool';
+import { instrumentPool } from 'nestjs-pool/otel';
+import { defer, firstValueFrom, type Observable } from 'rxjs';
+import { gate, mysql, postgres } from '../integration/postgres-mysql.fixture.js';
+import { dropInFor, ormTransaction } from '../integration/sql-app.fixture.js';
+import { ADAPTERS, startApp } from '../nest/start-app.js';
+import { describeWithServer } from '../support/servers.js';
+import { series } from '../telemetry/sdk.js';
+import { DRIVERS, soon, toolsOf, useCluster } from './cluster.js';
+
+const A_REPLICA = expect.stringMatching(/^db-\d$/);
+
+for (const driver of DRIVERS) {
+  describeWithServer(driver.variable, `routing to replicas on ${driver.name}`, () => {
+    const cluster = useCluster(driver);
+    const { where, insert, sees } = cluster;
+    const READ_ONLY = driver === mysql ? 'START TRANSACTION READ ONLY' : 'BEGIN READ ONLY';
+
+    async function whilePaused(work: () => Promise<unknown>) {
+      await cluster.setReplaying(false);
+      await work().finally(() => cluster.setReplaying(true));
+    }
+
+    describe('a declared read', () => {
+      it('reaches a replica through a drop-in or a handle, and nothing else does', async () => {
+        const { orm, pool, pools, onReplica, fallbacks } = await cluster.start();
+        await instrumentPool(pool);
+
+        expect(await onReplica(() => where(orm))).toEqual(A_REPLICA);
+        expect(await onReplica(() => pools.run('db', where))).toEqual(A_REPLICA);
+        expect(await where(dropInFor(driver, pool, { replica: 'true' }))).toEqual(A_REPLICA);
+        expect([await where(orm), await pools.run('db', where)]).toEqual(['db', 'db']);
+
+        expect(await fallbacks()).toEqual({});
+        const all = await series();
+        const reads = cluster.names.map((name) => all[`nestjs_pool.replica.reads db ${name}`]);
+        expect(reads.reduce((a, b) => a + b)).toBe(3);
+      });
+
+      it('is declared by the decorator, in either order and for any kind of result', async () => {
+        @Injectable()
+        class Reports {
+          orm: any;
+
+          @UseReplica('db')
+          @UsePooled('db')
+          async above(@Pooled('db') db?) {
+            return where(db);
+          }
+
+          @UsePooled('db')
+          @UseReplica('db')
+          async below(@Pooled('db') db?) {
+            return where(db);
+          }
+
+          @Transactional('db', { readOnly: true })
+          @UseReplica('db')
+          async snapshot() {
+            return where(this.orm);
+          }
+
+          @UseReplica('db')
+          observable(): Observable<unknown> {
+            return defer(() => where(this.orm));
+          }
+
+          @UseReplica('db')
+          async *generator() {
+            yield await where(this.orm);
+          }
+        }
+        const { app, orm } = await cluster.start({ providers: [Reports] });
+        const reports = Object.assign(app.get(Reports), { orm });
+
+        const found = [await reports.above(), await reports.below(), await reports.snapshot()];
+        found.push((await firstValueFrom(reports.observable())) as string);
+        for await (const each of reports.generator()) found.push(each);
+
+        expect(found).toEqual(Array(5).fill(A_REPLICA));
+      });
+
+      it('goes to the primary of a pool that has no replicas', async () => {
+        const { orm, onReplica, health } = await cluster.boot({ sources: [cluster.primary.url] });
+
+        expect(await onReplica(() => where(orm))).toBe('db');
+        expect((await health.check()).db.readReplicas).toBeUndefined();
+      });
+
+      it("joins the primary's transaction, or its lease", async () => {
+        const { orm, pools, onReplica, fallbacks } = await cluster.start();
+
+        await pools.transaction('db', async () => {
+          const id = await insert(orm);
+          expect(await onReplica(() => sees(orm, id))).toBe(true);
+        });
+        expect(await pools.run('db', () => onReplica(() => where(orm)))).toBe('db');
+
+        expect(await fallbacks()).toEqual({ transaction: 1, lease: 1 });
+      });
+
+      it('begins only a read-only transaction on a replica', async () => {
+        const { orm, pools, onReplica } = await cluster.start();
+        const ours = (options) => onReplica(() => pools.transaction('db', where, options));
+        const theirs = (begin) => onReplica(() => ormTransaction(orm, where, begin));
+
+        expect(await ours({ readOnly: true })).toEqual(A_REPLICA);
+        expect(await theirs(READ_ONLY)).toEqual(A_REPLICA);
+        expect(await ours({})).toBe('db');
+        expect(await ours({ readOnly: true, isolation: 'serializable' })).toBe('db');
+        expect(await theirs('BEGIN')).toBe('db');
+        expect(await pools.transaction('db', where, { readOnly: true })).toBe('db');
+      });
+
+      it("commits and rolls back an ORM's transaction on the primary", async () => {
+        const { orm, pools, onReplica } = await cluster.start();
+        let lost = 0;
+
+        const kept = await onReplica(() => ormTransaction(orm, insert));
+        const failing = async (client) => Promise.reject(new Error(`${(lost = await insert(client))}`));
+        await expect(onReplica(() => ormTransaction(orm, failing))).rejects.toThrow(/^\d+$/);
+
+        expect([await sees(orm, kept), await sees(orm, lost)]).toEqual([true, false]);
+        await soon(() => expect(pools.names().flatMap((n) => pools.get(n).holders())).toEqual([]));
+      });
+
+      it("begins a transaction on the primary under a replica's lease", async () => {
+        const { orm, pools, onReplica } = await cluster.start();
+        const under = (work) => onReplica(() => pools.run('db', work));
+
+        const ids = [
+          await under(() => pools.transaction('db', insert)),
+          await under(() => ormTransaction(orm, insert)),
+          await under((db) => driver.transaction(db, insert)),
+        ];
+
+        for (const id of ids) expect(await sees(orm, id)).toBe(true);
+      });
+
+      it("keeps its priority in a replica's queue, and does not overflow to the primary", async () => {
+        const sources = [cluster.primary.url, cluster.replicas[0].url];
+        const { pools, onReplica } = await cluster.start({ sources, config: { maxTotal: 1 } });
+        const blocker = await pools.get('db-1').borrow();
+        const served: unknown[] = [];
+        const read = (priority: number) =>
+          onReplica(() =>
+            pools.run('db', async (db) => served.push([priority, await where(db)]), { priority }),
+          );
+
+        const reads = [read(1), read(9), read(5)];
+        await blocker.release();
+        await Promise.all(reads);
+
+        expect(served).toEqual([9, 5, 1].map((priority) => [priority, 'db-1']));
+      });
+
+      it("runs the drop-in's connect listeners on the replica's connection", async () => {
+        const { orm, onReplica } = await cluster.start();
+        const [event, set, get] =
+          driver === mysql
+            ? ['connection', "SET @mark = 'set'", 'SELECT @mark AS mark']
+            : ['connect', "SET app.mark = 'set'", "SELECT current_setting('app.mark') AS mark"];
+        orm.on(event, (client) => void client.query(set));
+
+        expect(await onReplica(() => driver.rows(orm, get))).toEqual([{ mark: 'set' }]);
+      });
+    });
+
+    describe('a write', () => {
+      it('is read by its own call tree while replay is paused, and by no other', async () => {
+        const { orm, pool, pools, onReplica, fallbacks } = await cluster.start();
+        const reader = dropInFor(driver, pool, { replica: true });
+
+        await whilePaused(async () => {
+          const id = await onReplica(async () => {
+            expect(await where(orm)).toEqual(A_REPLICA);
+            const own = await pools.transaction('db', insert);
+            expect([await sees(orm, own), await sees(reader, own)]).toEqual([true, true]);
+            return own;
+          });
+          expect(await onReplica(() => sees(orm, id))).toBe(false);
+        });
+
+        expect(await fallbacks()).toEqual({ transaction: 1, write: 2 });
+      });
+
+      it('is read through a handle and a client that were on the replica before it', async () => {
+        const { orm, pools, onReplica } = await cluster.start();
+
+        await whilePaused(async () => {
+          await onReplica(() =>
+            pools.run('db', async (db) => {
+              expect(await where(db)).toEqual(A_REPLICA);
+              const id = await pools.transaction('db', insert);
+              expect([await sees(db, id), await sees(orm, id)]).toEqual([true, true]);
+            }),
+          );
+          await onReplica(async () => {
+            const client = await orm.connect();
+            expect(await where(client)).toEqual(A_REPLICA);
+            expect(await sees(client, await pools.transaction('db', insert))).toBe(true);
+            client.release();
+          });
+        });
+        await soon(() => expect(pools.names().flatMap((n) => pools.get(n).holders())).toEqual([]));
+      });
+
+      it.each(ADAPTERS)("is read by the rest of its request on %s, a guard's too", async (adapter) => {
+        const written: number[] = [];
+        @Injectable()
+        class Writing {
+          constructor(@Inject('orm') private readonly orm) {}
+          canActivate = async () => written.push(await insert(this.orm)) > 0;
+        }
+        @Controller()
+        class Routes {
+          constructor(@Inject('orm') private readonly orm) {}
+
+          @Get('guarded')
+          @UseGuards(Writing)
+          @UseReplica('db')
+          async guarded() {
+            return { sees: await sees(this.orm, written.at(-1)!) };
+          }
+
+          @Get('write')
+          async write() {
+            const id = await insert(this.orm);
+            return { sees: await this.find(id) };
+          }
+
+          @Get('read')
+          async read() {
+            // A read on the primary is no write.
+            await where(this.orm);
+            return { sees: await this.find(written.at(-1)!) };
+          }
+
+          @UseReplica('db')
+          find(id: number) {
+            return sees(this.orm, id);
+          }
+        }
+        const [db, ...pools] = cluster.definitions();
+        const orm = {
+          provide: 'orm',
+          inject: [PoolService],
+          useFactory: (service) => dropInFor(driver, service.get('db')),
+        };
+        const { app, get } = await startApp(adapter, { db, pools, controllers: [Routes], providers: [orm] });
+        await toolsOf(driver, app).allReady();
+
+        await whilePaused(async () => {
+          const answers: string[] = [];
+          for (const path of ['/guarded', '/write', '/read']) answers.push((await get(path)).text);
+          expect(answers).toEqual([true, true, false].map((each) => `{"sees":${each}}`));
+        });
+      });
+
+      it('that reaches a replica names the decorator, stores nothing and starts no failover', async () => {
+        const sources = [cluster.primary.url, cluster.replicas[0].url];
+        const options = driver === mysql ? { resetSession: true } : undefined;
+        const { orm, pools, onReplica } = await cluster.start({ sources, options, config: { maxTotal: 1 } });
+        const write = (db) => db.query('INSERT INTO items VALUES (-1)');
+
+        for (const work of [() => write(orm), () => pools.run('db', write), () => write(orm)]) {
+          await expect(onReplica(work)).rejects.toMatchObject({
+            code: 'REPLICA_READ_ONLY',
+            pool: 'db',
+            message: expect.stringMatching(/"db-1".*@UseReplica\(\)/),
+            cause: { message: expect.stringMatching(/read.only/i) },
+          });
+        }
+
+        expect(await onReplica(() => sees(orm, -1))).toBe(false);
+        expect(pools.names().map((name) => pools.get(name).stats().destroyedCount)).toEqual([0, 0]);
+      });
+    });
+
+    it('leaves a replica that falls behind, and returns when it has caught up', async () => {
+      const { orm, onReplica, fallbacks } = await cluster.start({ maxLagMillis: 500 });
+
+      await whilePaused(async () => {
+        const id = await insert();
+        const deadline = performance.now() + 500;
+        await soon(() => expect(performance.now()).toBeGreaterThan(deadline));
+        expect(await onReplica(() => sees(orm, id))).toBe(true);
+        await soon(async () => {
+          await onReplica(() => where(orm));
+          expect(await fallbacks()).toHaveProperty('lagging');
+        });
+      });
+
+      await soon(async () => expect(await onReplica(() => where(orm))).toEqual(A_REPLICA));
+    });
+
+    it('routes a keyed pool by the same key, with one set of checks for all keys', async () => {
+      const proxy = await cluster.proxyTo(cluster.replicas[0]);
+      const asked: string[] = [];
+      const sources = [() => cluster.primary.url, (key) => (asked.push(key), proxy.url)];
+      const { pools, onReplica, states } = await cluster.boot({ sources });
+      const read = (key: string) => onReplica(() => pools.run('db', where, { key }));
+      const keys = ['a', 'b', 'c', 'd', 'e', 'f'];
+
+      expect([await states('a'), await read('a')]).toEqual([['unknown'], 'db']);
+      for (const key of keys) await soon(async () => expect(await read(key)).toBe('db-1'));
+
+      expect(new Set(asked)).toEqual(new Set(keys));
+      expect(await states()).toEqual(['ready']);
+      await soon(() => expect(proxy.open).toBe(keys.length + 1));
+    });
+
+    it("keeps one key's reads on its replica while another's is down", async () => {
+      const proxy = await cluster.proxyTo(cluster.replicas[0]);
+      proxy.refuse();
+      const replicaOf = (key) => (key === 'unlucky' ? proxy.url : cluster.replicas[0].url);
+      const sources = [() => cluster.primary.url, replicaOf];
+      const { pools, onReplica, states } = await cluster.boot({ sources });
+      const read = (key: string) => onReplica(() => pools.run('db', where, { key }));
+
+      await soon(async () =>
+        expect([await read('lucky'), await read('unlucky'), await states('unlucky')]).toEqual([
+          'db-1',
+          'db',
+          ['down'],
+        ]),
+      );
+      proxy.heal();
+      await soon(async () => expect(await read('unlucky')).toBe('db-1'));
+    });
+
+    if (driver !== postgres) return;
+
+    it('takes the least busy replica, and stays on it', async () => {
+      const { orm, pools, onReplica } = await cluster.start();
+      const { open, opened } = gate();
+      const first = await pools.get('db-1').borrow();
+
+      const reading = onReplica(async () => [await where(orm), await opened, await where(orm)]);
+      const others = [await pools.get('db-2').borrow(), await pools.get('db-2').borrow()];
+      await first.release();
+      open();
+
+      expect(await reading).toEqual(['db-2', undefined, 'db-2']);
+      expect(await onReplica(() => where(orm))).toBe('db-1');
+      await Promise.all(others.map((lease) => lease.release()));
+    });
+
+    it('goes on from the primary, not from another replica, when its own drops out', async () => {
+      const { orm, pools, onReplica } = await cluster.start();
+
+      await onReplica(async () => {
+        const own = pools.get(await where(orm));
+        own.pause();
+        expect(await where(orm)).toBe('db');
+        own.resume();
+        expect(await where(orm)).toBe('db');
+      });
+    });
+
+    it("gives a replica's connection the tenant's settings", async () => {
+      const tenants = new AsyncLocalStorage<string>();
+      const options = { session: () => ({ 'app.tenant': tenants.getStore() }) };
+      const { orm, pools, onReplica } = await cluster.start({ options, config: { maxTotal: 1 } });
+      const sql = "SELECT current_setting('app.tenant') AS tenant, pg_is_in_recovery() AS standby";
+      const names = Array.from({ length: 20 }, (_, index) => `t${index % 5}`);
+
+      const rows = await Promise.all(
+        names.map((name, index) =>
+          tenants.run(name, () =>
+            onReplica(() =>
+              index % 2 ? driver.rows(orm, sql) : pools.run('db', (db) => driver.rows(db, sql)),
+            ),
+          ),
+        ),
+      );
+
+      expect(rows.flat()).toEqual(names.map((tenant) => ({ tenant, standby: true })));
+    });
+  });
+}
