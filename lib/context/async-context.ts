@@ -2,6 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Caller } from './caller.js';
 import type { HeldLock } from './lock.js';
+import type { ReadHistory } from './read-history.js';
 import type { RunningRequest } from './running-request.interface.js';
 import type { SharedLease } from './shared-lease.js';
 
@@ -28,6 +29,9 @@ export interface AsyncContext {
   readonly lock?: HeldLock | undefined;
   readonly call?: RunningCall | undefined;
   readonly request?: RunningRequest | undefined;
+  /** The names of the pools whose replicas may serve the running code. */
+  readonly replicaReads?: readonly string[] | undefined;
+  readonly readHistory?: ReadHistory | undefined;
 }
 
 export const NO_CONTEXT: AsyncContext = { leases: [] };

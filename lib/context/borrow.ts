@@ -16,13 +16,15 @@ export interface LeaseRequest extends InternalBorrowOptions, PoolKey {
 
 /**
  * Takes a new lease, with the session that the running code wants. It calls `served` or `refused`, at
- * once if it can, since each promise is a measurable part of a query's cost.
+ * once if it can, since each promise is a measurable part of a query's cost. The lease counts as one of
+ * `owner`'s, which is another pool if a replica lends it.
  */
 export function borrow<Result>(
   request: LeaseRequest,
   held: readonly SharedLease[],
   served: (lease: SharedLease) => Result,
   refused: (error: unknown) => Result,
+  owner = request.pool,
 ): Result | Promise<Result> {
   const { pool, key } = request;
   let session: unknown;
@@ -36,7 +38,7 @@ export function borrow<Result>(
     return refused(error);
   }
   const prepare = (given: InternalLease<object>) => {
-    const shared = new SharedLease(pool, key, given);
+    const shared = new SharedLease(owner, key, given, pool);
     const preparing = pool.internals.prepare(given, session);
     return preparing ? preparing.then(() => served(shared), refused) : served(shared);
   };
@@ -46,7 +48,7 @@ export function borrow<Result>(
 /** The callers' own leases, if a borrow could be served only by one of them coming back. */
 export function leasesInTheWay({ pool, key, group }: LeaseRequest, held: readonly SharedLease[]) {
   if (held.length === 0) return undefined;
-  const own = held.filter((shared) => shared.pool === pool && shared.lease.isOpen);
+  const own = held.filter((shared) => shared.lender === pool && shared.lease.isOpen);
   const caps = pool.internals.capsOf(key);
   const ofKey = own.filter((shared) => shared.key === key);
   const ofGroup = own.filter(({ lease }) => group !== undefined && lease.group === group);

@@ -28,12 +28,25 @@ export class SharedLease implements PoolKey {
   private mustDestroy = false;
   private controller: AbortController | undefined = undefined;
   private attached: object | undefined = undefined;
+  private successor: SharedLease | undefined = undefined;
 
   constructor(
     readonly pool: AnyPool,
     readonly key: string | undefined,
     readonly lease: InternalLease<object>,
+    /** The pool that the object belongs to. A replica lends on behalf of its primary. */
+    readonly lender = pool,
   ) {}
+
+  /** The lease that does this one's work: itself, unless it has moved. */
+  get current(): SharedLease {
+    return this.successor ?? this;
+  }
+
+  /** Takes over the hold on `successor`, and ends it with its own last. */
+  moveTo(successor: SharedLease): void {
+    this.successor = successor;
+  }
 
   get handle(): object {
     const { handle } = this.lease;
@@ -66,8 +79,8 @@ export class SharedLease implements PoolKey {
   }
 
   /** Whether it has the session, such as a tenant's settings, that the running code wants. */
-  hasSession(wanted = wantedSession(this.pool)): boolean {
-    return this.pool.internals.factory.session?.same(wanted, this.lease.session) ?? true;
+  hasSession(wanted = wantedSession(this.lender)): boolean {
+    return this.lender.internals.factory.session?.same(wanted, this.lease.session) ?? true;
   }
 
   setBorrower(call: HoldingCall, invalidateOn: InvalidateOn): void {
@@ -93,6 +106,7 @@ export class SharedLease implements PoolKey {
     if (--this.holds > 0) return DONE;
     // Contexts outlive a lease, and through its borrower each would keep the one before it alive.
     this.borrower = undefined;
+    void this.successor?.letGo();
     return this.mustDestroy ? this.lease.invalidate() : this.lease.release();
   }
 
@@ -101,6 +115,7 @@ export class SharedLease implements PoolKey {
     this.mustDestroy = true;
     // A lease from `pool.use()` is returned by its borrower, not by the last hold.
     this.lease.destroyOnReturn();
+    this.successor?.destroyOnReturn();
   }
 
   /** Asks the `invalidateOn` of the call that failed, and that of the borrower. */
@@ -126,7 +141,7 @@ export class SharedLease implements PoolKey {
   revokeIfStreaming(): void {
     const response = this.borrower?.request?.response;
     if (this.borrower?.isRunning ? !response?.isUnderWay : !this.streamers?.size) return;
-    this.pool.internals.revokeAtShutdown(this.lease);
+    this.lender.internals.revokeAtShutdown(this.lease);
     if (response?.isUnderWay) response.cut();
   }
 }
@@ -139,7 +154,7 @@ export function wantedSession(pool: AnyPool): unknown {
 /** The innermost of `held` that is for this pool and key. */
 export function leaseOf(held: readonly SharedLease[], { pool, key }: PoolKey) {
   if (held.length === 0) return undefined;
-  return held.findLast((each) => each.pool === pool && each.key === key);
+  return held.findLast((each) => each.pool === pool && each.key === key)?.current;
 }
 
 /** The one of the callers' leases that the running code may share, if any. */

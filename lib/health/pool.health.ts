@@ -5,7 +5,7 @@ import type { PoolErrorCode } from '../core/index.js';
 import { startTimer } from '../core/utils/detached.js';
 import { PoolService } from '../module/pool.service.js';
 import type { AnyPool } from '../nest/pool-locator.js';
-import { routers } from '../sql/replicas/routers.js';
+import { DataSource } from '../sql/data-source.js';
 import type { PoolHealth, PoolHealthOptions, PoolHealthResult } from './pool-health.interface.js';
 
 /** The default of Terminus's own checks, and of a Kubernetes probe. */
@@ -49,7 +49,7 @@ export class PoolHealthIndicator {
   private neededPools(): string[] {
     const names = this.pools.names();
     const replicas = names.flatMap((name) =>
-      Object.keys(routers.get(this.pools.get(name))?.status().pools ?? {}),
+      Object.keys(DataSource.find(this.pools.get(name))?.router?.status().pools ?? {}),
     );
     return names.filter((name) => !replicas.includes(name));
   }
@@ -57,7 +57,7 @@ export class PoolHealthIndicator {
 
 function describe(pool: AnyPool, key: string | undefined, code: Verdict): PoolHealth {
   const { internals, paused } = pool;
-  const readReplicas = routers.get(pool)?.status(key);
+  const readReplicas = DataSource.find(pool)?.router?.status(key);
   const { budget } = internals.stats();
   const { numActive, numIdle, numWaiters } = internals.stats(key);
   return {

@@ -1,6 +1,7 @@
 import { ConfigurableModuleBuilder, Global, Inject, Module, type NestModule } from '@nestjs/common';
-import { APP_FILTER, ApplicationConfig, ModuleRef } from '@nestjs/core';
+import { APP_FILTER, ApplicationConfig, HttpAdapterHost, ModuleRef } from '@nestjs/core';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
+import { startReadHistory } from '../nest/call-context.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import { PoolUnavailableFilter } from '../nest/request/pool-unavailable.filter.js';
 import { PooledInterceptor } from '../nest/request/pooled.interceptor.js';
@@ -48,6 +49,7 @@ async function createPools(options: PoolModuleOptions | undefined, moduleRef: Mo
 export class PoolCoreModule extends ConfigurableModuleClass implements NestModule {
   constructor(
     @Inject(APP_POOLS) private readonly pools: AppPools<PoolRegistry>,
+    private readonly adapterHost: HttpAdapterHost,
     private readonly config: ApplicationConfig,
   ) {
     super();
@@ -62,5 +64,7 @@ export class PoolCoreModule extends ConfigurableModuleClass implements NestModul
     if (registry.names().some((name) => DataSource.find(registry.get(name))?.hasDropIn)) {
       this.config.addGlobalInterceptor(new PooledInterceptor());
     }
+    if (registry.names().some((name) => registry.isReplica(name)))
+      this.adapterHost.httpAdapter.use(startReadHistory);
   }
 }

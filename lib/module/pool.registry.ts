@@ -12,8 +12,7 @@ import { allFinished } from '../core/utils/promises.js';
 import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
 import { writeLog } from '../nest/pool-logger.js';
-import { ReplicaRouter } from '../sql/replicas/replica-router.js';
-import { routers } from '../sql/replicas/routers.js';
+import { DataSource } from '../sql/data-source.js';
 import { AfterCommitHooks } from './after-commit-hooks.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
 import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
@@ -66,7 +65,7 @@ export class PoolRegistry implements PoolLocator {
       throw new PoolConfigError(name, faults);
     }
     logBackgroundErrors(pool);
-    if (replicas) routers.set(pool, new ReplicaRouter(pool, replicas.maxLagMillis));
+    if (replicas) DataSource.of(pool).expectReplicas(replicas.maxLagMillis);
     this.#pools.set(name, { pool, failFast: own.failFast, replicas });
     return pool;
   }
@@ -106,7 +105,7 @@ export class PoolRegistry implements PoolLocator {
     const found = primaries.map((primary) =>
       throwingFaults(primary.pool.name, (faults) => findReplicas(primary, this.#pools, faults)),
     );
-    return allFinished(primaries.map(({ pool }, i) => routers.get(pool)!.start(found[i]!)));
+    return allFinished(primaries.map(({ pool }, i) => DataSource.of(pool).useReplicas(found[i]!)));
   }
 
   /** Makes every pool's first objects. */
@@ -132,7 +131,10 @@ export class PoolRegistry implements PoolLocator {
     const timeoutMillis = timeLeft();
     const pools = [...this.#pools.values()].map(({ pool }) => pool);
     await Promise.all(
-      pools.flatMap((pool) => [routers.get(pool)?.stop(), pool.close({ timeoutMillis })]),
+      pools.flatMap((pool) => [
+        DataSource.find(pool)?.router?.stop(),
+        pool.close({ timeoutMillis }),
+      ]),
     );
     if (hooks.isBusy) await hooks.finished(timeLeft());
     hooks.abandon();

@@ -11,7 +11,13 @@ import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/poo
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
-import { currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
+import {
+  contextStorage,
+  currentContext,
+  locatorIn,
+  noScopeError,
+  onReplicas,
+} from '../nest/call-context.js';
 import type { TransactionOptions, UsePooledOptions } from '../nest/use-pooled-options.interface.js';
 import { DataSource } from '../sql/data-source.js';
 import type { PoolRegistry } from './pool.registry.js';
@@ -71,6 +77,19 @@ export class PoolService {
     options?: RunTransactionOptions,
   ): Promise<unknown> {
     return this.call('transaction', name, work, options);
+  }
+
+  /** Runs `work` as a `@UseReplica()` method: what it sends to the pool goes to one of its replicas. */
+  onReplica<Result>(name: PoolName, work: () => Result | PromiseLike<Result>): Promise<Result> {
+    // Resolved inside the context, since an ORM's lazy query starts when it is adopted.
+    const start = () => Promise.resolve(work());
+    try {
+      const context = currentContext();
+      locatorIn(context, this.registry).get(name);
+      return contextStorage.run(onReplicas(context, [name]), start);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /**

@@ -1,5 +1,6 @@
 import type { AsyncLocalStorage } from 'node:async_hooks';
 import * as base from '../context/async-context.js';
+import { ReadHistory } from '../context/read-history.js';
 import { PoolError } from '../core/index.js';
 import { describePool } from '../core/utils/text.js';
 import type { SqlContext } from '../sql/transaction-context.js';
@@ -23,6 +24,18 @@ export const currentContext = base.currentContext as () => CallContext;
 /** The pools that the running code must use, given those that Nest has injected into its object. */
 export function locatorIn<Own extends PoolLocator | undefined>(context: CallContext, own: Own) {
   return context.locator?.overrides ? context.locator : own;
+}
+
+/** `outer`, with the replicas of these pools allowed too. */
+export function onReplicas(outer: CallContext, names: readonly string[]): CallContext {
+  const { replicaReads: earlier, readHistory = new ReadHistory() } = outer;
+  const replicaReads = earlier ? [...new Set([...earlier, ...names])] : names;
+  return { ...outer, replicaReads, readHistory };
+}
+
+/** Middleware, since the writes of guards and of other middleware come before any interceptor. */
+export function startReadHistory(_request: unknown, _response: unknown, next: () => void): void {
+  contextStorage.run({ ...currentContext(), readHistory: new ReadHistory() }, next);
 }
 
 export function noScopeError(name: string, use: string): PoolError {

@@ -1,4 +1,4 @@
-import { borrow, type LeaseRequest, leasesInTheWay } from '../context/borrow.js';
+import { borrow, leasesInTheWay } from '../context/borrow.js';
 import type { Caller } from '../context/caller.js';
 import { joinable, SharedLease } from '../context/shared-lease.js';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
@@ -6,21 +6,26 @@ import type { PoolExtension } from '../core/interfaces/pool-internals.interface.
 import { noop } from '../core/utils/promises.js';
 import { fakeDialect } from './fake-dialect.js';
 import { HandleClient } from './legacy/handle-client.js';
+import type { LeaseRoute } from './lease-route.interface.js';
+import { replicationOf } from './replicas/check-replicas.js';
+import { ReplicaRouter, type RoutedRequest } from './replicas/replica-router.js';
 import type { SqlDialect } from './sql-connection.js';
 import { StatementQueue } from './statement-queue.js';
 import type { SqlContext } from './transaction-context.js';
 import { type Conduct, TransactionManager } from './transaction-manager.js';
-import type { Propagation } from './transaction-modes.interface.js';
+import type { Propagation, TransactionModes } from './transaction-modes.interface.js';
 import type { Transaction } from './transaction.js';
 
 /** Readies a connection for a drop-in pool's `connect` listeners. It is called at every borrow. */
 export type ConnectHook = (object: object) => Promise<unknown> | undefined;
 
 /** What a call or a drop-in pool asks of a data source. */
-export interface ConnectionRequest extends LeaseRequest {
+export interface ConnectionRequest extends RoutedRequest {
   /** Who waits for the caller's own lease, and for how long. */
   readonly caller: Caller;
   readonly propagation: Propagation;
+  /** Those of the transaction that it would begin. */
+  readonly modes?: TransactionModes | undefined;
   /**
    * What it needs of its caller's lease, outside a transaction: to check it out, as a drop-in's client
    * does, to share it while it has no transaction, to share it whatever it has, or nothing at all.
@@ -56,6 +61,7 @@ export class DataSource implements PoolExtension<object> {
   readonly dialect: SqlDialect | undefined;
   private readonly connectHooks = new Set<ConnectHook>();
   private dropIns = 0;
+  private replicaRouter: ReplicaRouter | undefined = undefined;
 
   private constructor(readonly pool: AnyPool) {
     this.dialect = pool.internals.factory.dialect as SqlDialect | undefined;
@@ -84,6 +90,30 @@ export class DataSource implements PoolExtension<object> {
     return this.dropIns > 0;
   }
 
+  /** Unset unless the pool has `readReplicas`. */
+  get router(): ReplicaRouter | undefined {
+    return this.replicaRouter;
+  }
+
+  /** Says that the pool has replicas, which the app may not have made yet. */
+  expectReplicas(maxLagMillis: number): void {
+    const replication = replicationOf(this.pool);
+    if (replication) this.replicaRouter = new ReplicaRouter(this.pool, replication, maxLagMillis);
+  }
+
+  /** Resolves once their lag has been checked. A test's fakes among them get no reads. */
+  async useReplicas(pools: readonly AnyPool[]): Promise<void> {
+    const { router } = this;
+    if (!router) return;
+    const replicas = pools.filter(replicationOf);
+    for (const replica of replicas) {
+      const source = DataSource.of(replica);
+      source.addConnectHook((object) => router.replication.useAsReplica(object));
+      source.addConnectHook((object) => this.runConnectHooks(object));
+    }
+    await router.start(replicas);
+  }
+
   addDropIn(): void {
     this.dropIns++;
   }
@@ -96,6 +126,10 @@ export class DataSource implements PoolExtension<object> {
 
   prepare(object: object): Promise<unknown> | undefined {
     if (!DataSource.byObject.has(object)) DataSource.byObject.set(object, this);
+    return this.runConnectHooks(object);
+  }
+
+  private runConnectHooks(object: object): Promise<unknown> | undefined {
     if (this.connectHooks.size === 0) return undefined;
     let pending: Promise<unknown> | undefined;
     for (const hook of this.connectHooks) {
@@ -140,6 +174,9 @@ export class DataSource implements PoolExtension<object> {
 
     const needsCheckout = !transaction && (conduct.begins || sharing === 'checkout');
     const queue = held && StatementQueue.of(held);
+    const begins = conduct.begins ? request.modes : undefined;
+    const moving = transaction ? undefined : queue?.route?.beforeUse(context, begins);
+    if (moving) return moving.then(() => this.acquire(request, context, served, refused), refused);
     const serve = (shared: SharedLease) => {
       try {
         const own = this.queueFor(shared, request, needsCheckout);
@@ -150,25 +187,44 @@ export class DataSource implements PoolExtension<object> {
         return refused(error);
       }
       const isBorrowed = shared !== held;
+      if (!isBorrowed) this.router?.onJoined(request, context, shared, !!transaction);
       const replaces = isBorrowed ? queue : undefined;
       const isCheckedOut = needsCheckout;
       return served({ shared, conduct, transaction, isBorrowed, isCheckedOut, replaces });
     };
-    if (!held) return borrow(request, context.leases, serve, refused);
+    if (!held) return this.borrow(request, context, begins, serve, refused);
     held.hold();
     const isBusy = needsCheckout
       ? queue?.isFree === false
       : !transaction && sharing === 'whenClear' && !!queue?.innermost;
     if (!isBusy) return serve(held);
-    return this.freeOrOther(queue!, request, context, needsCheckout).then(serve, refused);
+    return this.freeOrOther(queue!, request, context, begins, needsCheckout).then(serve, refused);
   }
 
   /** Begins to order the statements of a lease, unless that has been done. */
   queueOf(shared: SharedLease, dialect: SqlDialect): StatementQueue {
     return (
       StatementQueue.of(shared) ??
-      openQueue(shared.lease.object, dialect, shared, this.transactions)
+      openQueue(
+        shared.lease.object,
+        dialect,
+        shared,
+        this.transactions,
+        this.router?.routeOf(shared, (successor) => this.queueOf(successor, dialect)),
+      )
     );
+  }
+
+  private borrow<Result>(
+    request: RoutedRequest,
+    context: SqlContext,
+    begins: TransactionModes | undefined,
+    served: (shared: SharedLease) => Result,
+    refused: (error: unknown) => Result,
+  ): Result | Promise<Result> {
+    return this.router
+      ? this.router.borrow(request, context, begins, served, refused)
+      : borrow(request, context.leases, served, refused);
   }
 
   private queueFor(shared: SharedLease, request: ConnectionRequest, isNeeded: boolean) {
@@ -186,6 +242,7 @@ export class DataSource implements PoolExtension<object> {
     busy: StatementQueue,
     request: ConnectionRequest,
     context: SqlContext,
+    begins: TransactionModes | undefined,
     needsCheckout: boolean,
   ): Promise<SharedLease> {
     const { caller } = request;
@@ -209,11 +266,11 @@ export class DataSource implements PoolExtension<object> {
         refuse: (error) => settle(undefined, error),
       });
       if (leasesInTheWay(request, context.leases)) return;
-      const { pool, key, holder, maxWaitMillis, priority, group } = request;
+      const { pool, key, holder, maxWaitMillis, priority, group, replica } = request;
       const onWait = (given: (reason: unknown) => void) => (withdrawBorrow = given);
-      const other = { pool, key, holder, maxWaitMillis, priority, group, onWait };
+      const other = { pool, key, holder, maxWaitMillis, priority, group, replica, onWait };
       // If the pool refuses, the wait for the caller's own lease goes on.
-      void borrow(other, context.leases, (shared) => (withdraw(), settle(shared)), noop);
+      void this.borrow(other, context, begins, (shared) => (withdraw(), settle(shared)), noop);
     });
   }
 }
@@ -224,8 +281,9 @@ export function openQueue(
   dialect: SqlDialect,
   shared: SharedLease | undefined,
   manager: TransactionManager,
+  route?: LeaseRoute,
 ): StatementQueue {
-  const queue = new StatementQueue(dialect.connectionOf(object), shared);
+  const queue = new StatementQueue(dialect.connectionOf(object), shared, route);
   queue.connection.divertTo(new HandleClient(queue, manager));
   return queue;
 }

@@ -17,6 +17,13 @@ import type { Transaction } from './transaction.js';
 
 const opensTransaction = ({ kind }: Control) => kind === 'begin' || kind === 'setModes';
 
+function preparedElsewhere({ shared }: StatementQueue): PoolError {
+  const message =
+    `${describePoolKey(shared)}: this statement was prepared on another connection than the one that ` +
+    'its caller has now. Use execute(), or prepare it again.';
+  return new PoolError('LEASE_ENDED', shared?.pool.name, message);
+}
+
 /**
  * One way in to a lease: a handle, or a client that an ORM has checked out. It gives each statement to
  * its transaction, and makes sure that its `COMMIT` or `ROLLBACK` ends only what it began.
@@ -28,23 +35,28 @@ export abstract class SqlClient implements StatementSink {
   private rollingBack: Transaction | undefined = undefined;
 
   constructor(
-    readonly queue: StatementQueue,
+    /** The queue of the connection that it was made on. */
+    protected readonly home: StatementQueue,
     readonly manager: TransactionManager,
     /** The transaction that gave it out. It is inside that one from any async context. */
     protected readonly bound?: Transaction,
   ) {}
 
+  get queue(): StatementQueue {
+    return this.home.current;
+  }
+
   get isOver(): boolean {
-    return this.queue.isOver;
+    return this.home.isOver;
   }
 
   endLease(): void {
-    this.queue.end();
+    this.home.end();
   }
 
   /** Has the statements that `call` gives the driver's object come to this client. */
   through<Result>(call: () => Result): Result {
-    return this.queue.connection.through(this, call);
+    return this.home.connection.through(this, call);
   }
 
   submit(statement: Statement): void {
@@ -55,7 +67,9 @@ export abstract class SqlClient implements StatementSink {
       const transaction = this.transactionFor(context);
       if (transaction?.isCommitting)
         return transaction.whenClosed(AsyncResource.bind(() => this.submit(statement)));
-      if (!controls) this.send(statement, transaction);
+      const moving = transaction ? undefined : this.queue.route?.beforeStatement(statement);
+      if (moving) this.submitAfter(moving, statement);
+      else if (!controls) this.send(statement, transaction);
       else if (controls.length > 1) this.sendScript(statement, controls, transaction);
       else this.sendControl(statement, controls[0]!, transaction);
     } catch (error) {
@@ -104,7 +118,7 @@ export abstract class SqlClient implements StatementSink {
   /** Throws if a statement would not run as the code that sends it means it to. */
   protected assertSuits(_statement: Statement): void {
     const { shared } = this.queue;
-    const wanted = shared && wantedSession(shared.pool);
+    const wanted = shared && wantedSession(shared.lender);
     // Code that wants no session may be a callback that has lost its context, and is let through.
     if (!shared || !wanted || shared.hasSession(wanted)) return;
     throw new PoolError(
@@ -156,9 +170,19 @@ export abstract class SqlClient implements StatementSink {
 
   protected send(statement: Statement, transaction: Transaction | undefined): void {
     this.assertUsable(transaction);
+    const queue = transaction?.queue ?? this.queue;
+    if (statement.isTiedToConnection && queue !== this.home) throw preparedElsewhere(queue);
+    queue.route?.onSend(statement, transaction?.modes);
     const submission = this.submissionOf(statement);
     if (transaction) transaction.submit(submission);
-    else this.queue.submit(submission, undefined);
+    else queue.submit(submission, undefined);
+  }
+
+  private submitAfter(wait: Promise<void>, statement: Statement): void {
+    wait.then(
+      () => this.submit(statement),
+      (error: unknown) => this.refuse(statement, error),
+    );
   }
 
   /** A text of several statements, one or more of which affect a transaction. */

@@ -4,6 +4,7 @@ import { type Caller, describeCaller } from '../context/caller.js';
 import type { SharedLease } from '../context/shared-lease.js';
 import { startTimer } from '../core/utils/detached.js';
 import { noop } from '../core/utils/promises.js';
+import type { LeaseRoute } from './lease-route.interface.js';
 import type { SqlConnection } from './sql-connection.js';
 import { OwnStatement, type Reply, type Statement } from './statement.js';
 
@@ -60,12 +61,19 @@ export class StatementQueue {
   constructor(
     readonly connection: SqlConnection,
     readonly shared: SharedLease | undefined,
+    /** Unset unless its pool has read replicas. */
+    readonly route?: LeaseRoute,
   ) {
     shared?.attach(this);
   }
 
   static of(shared: SharedLease): StatementQueue | undefined {
     return shared.attachment as StatementQueue | undefined;
+  }
+
+  /** Itself, unless its lease has moved from a replica to the primary. */
+  get current(): StatementQueue {
+    return this.route ? StatementQueue.of(this.shared!.current)! : this;
   }
 
   get isOver(): boolean {

@@ -8,6 +8,7 @@ export type Done = (error: unknown, inTransaction?: boolean) => void;
 export abstract class Statement<Connection = unknown> {
   /** Where it was asked for. */
   readonly context: AsyncContext = currentContext();
+  private explainer: ((error: unknown) => unknown) | undefined = undefined;
 
   constructor(
     readonly text: string | undefined,
@@ -28,6 +29,20 @@ export abstract class Statement<Connection = unknown> {
   /** Whether `write()` can put a `BEGIN` in the same round trip. */
   get carriesBegin(): boolean {
     return false;
+  }
+
+  /** Whether it means something only on the connection that it was made on. */
+  get isTiedToConnection(): boolean {
+    return false;
+  }
+
+  /** Has its caller get what `explainer` makes of the server's error. */
+  explainErrors(explainer: (error: unknown) => unknown): void {
+    this.explainer = explainer;
+  }
+
+  protected explain(error: unknown): unknown {
+    return error && this.explainer ? this.explainer(error) : error;
   }
 
   /** Whether the driver may send it before earlier ones have been answered. */

@@ -34,11 +34,13 @@ export async function transactionOnHandle<T extends object, Result>(
   work: (db: T) => Result | PromiseLike<Result>,
 ): Promise<Result> {
   const context = currentContext();
-  const { queue: home, manager } = queueBehind(db, dialect);
-  const parent = manager.current(context, home, boundTransactionOf(db));
-  const queue = parent?.queue ?? home;
+  const { queue: own, manager } = queueBehind(db, dialect);
+  const parent = manager.current(context, own.current, boundTransactionOf(db));
+  const moving = parent ? undefined : own.current.route?.beforeUse(context, {});
+  if (moving) return moving.then(() => transactionOnHandle(db, dialect, work));
+  const queue = parent?.queue ?? own.current;
   const { shared } = queue;
-  const handle = queue === home ? pinHandle(db) : (shared!.handle as T);
+  const handle = queue.connection.object === unwrap(db) ? pinHandle(db) : (shared!.handle as T);
   const { holder, maxWaitMillis } = callerIn(context);
   const caller = { holder, maxWaitMillis };
 

@@ -2,7 +2,7 @@ import type { Meter } from '@opentelemetry/api';
 import type { BaseGenericObjectPool } from '../core/index.js';
 import { describeValue } from '../core/utils/text.js';
 import type { AnyPool } from '../nest/pool-locator.js';
-import { routers } from '../sql/replicas/routers.js';
+import { DataSource } from '../sql/data-source.js';
 import { conventionalGauges, ownGauges } from './gauges.js';
 import { loadApi } from './load-api.js';
 import { DATABASE_NAMING, type Naming, OWN_NAMING } from './naming.js';
@@ -41,7 +41,7 @@ export async function instrumentPool<T extends object>(
   recordTimes(pool, meter, naming);
   countFailures(pool, meter, naming);
   countRejections(pool, meter);
-  const router = routers.get(pool);
+  const router = DataSource.find(pool)?.router;
   if (router) observeReplicas(pool, router, meter);
 }
 

@@ -1,5 +1,8 @@
 import { describe, expect, it } from '@jest/globals';
-import { mayWrite } from '../../lib/sql/replicas/may-write.js';
+import { MYSQL_SYNTAX } from '../../lib/drivers/mysql/mysql.syntax.js';
+import * as effects from '../../lib/sql/replicas/statement-effects.js';
+
+const mayWrite = (text?: string) => effects.mayWrite(text, MYSQL_SYNTAX);
 
 describe('what counts as a write', () => {
   it.each([
@@ -30,7 +33,6 @@ describe('what counts as a write', () => {
     'SELECT * FROM unnest($1::int[])',
     'SHOW TABLES',
     "SET time_zone = '+00:00'",
-    'BEGIN READ ONLY',
     'COMMIT',
   ])('%j does not', (text) => expect(mayWrite(text)).toBe(false));
 

@@ -132,7 +132,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     const keys = [...this.slots.partitions.keys()].filter(isOnIt);
     for (const key of keys) void this.lifecycle.clear(key, true);
     for (const lease of this.leases())
-      if (isOnIt(lease.key)) void this.maintenance.leaks.revoke(lease, 'unanswered');
+      if (isOnIt(lease.describe(0).key)) void this.maintenance.leaks.revoke(lease, 'unanswered');
   }
 
   async evict(): Promise<void> {

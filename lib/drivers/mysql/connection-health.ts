@@ -32,6 +32,7 @@ const ALL_SETTINGS = `'read_only', 'innodb_read_only', ${SESSION_SETTINGS}`;
 export class ConnectionHealth implements SessionListener {
   /** A write was refused, and only a query can tell whether the session or the transaction did. */
   needsCheck = false;
+  private isReadOnlyByDesign = false;
 
   constructor(
     private readonly connection: Connection,
@@ -39,6 +40,16 @@ export class ConnectionHealth implements SessionListener {
     private readonly context: CreateContext,
     private readonly failover: FailoverWatch,
   ) {}
+
+  get isReplica(): boolean {
+    return this.isReadOnlyByDesign;
+  }
+
+  /** A replica stores a privileged user's write, and any user's unless it has `read_only`. */
+  makeReadOnly(): Promise<unknown> {
+    this.isReadOnlyByDesign = true;
+    return this.connection.query('SET SESSION TRANSACTION READ ONLY');
+  }
 
   onDeath(cause: Error): void {
     this.context.invalidate(cause);
@@ -48,9 +59,9 @@ export class ConnectionHealth implements SessionListener {
     // The same number serves for other options, such as secure_file_priv.
     const isReadOnlyOption = errno === ER_OPTION_PREVENTS_STATEMENT && /read.only/.test(message);
     if (isReadOnlyOption || SERVER_IS_READ_ONLY.has(errno)) {
-      this.failover.sawReadOnly();
+      if (!this.isReplica) this.failover.sawReadOnly();
     } else if (errno === ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION) {
-      this.needsCheck = true;
+      this.needsCheck = !this.isReplica;
     } else if (SESSION_IS_STUCK.has(errno) || (errno === ER_UNKNOWN_STMT_HANDLER && isPrepared)) {
       this.context.retire('object');
     }

@@ -71,6 +71,7 @@ async function cleanUp(known: MysqlConnection, resetQuery: string | undefined): 
   if (restoreSession) {
     await resetOnServer(connection);
     await connection.query(restoreSession);
+    if (health.isReplica) await health.makeReadOnly();
   }
   if (resetQuery) await connection.query(resetQuery);
   await status.restoreAutocommit(connection);

@@ -2,6 +2,8 @@ import type { Socket } from 'node:net';
 import type { Connection, RowDataPacket } from 'mysql2/promise';
 import type { Replication } from '../../sql/replicas/replication.interface.js';
 import { coreOf } from './core-connection.js';
+import { MysqlConnection } from './mysql-connection.js';
+import { MYSQL_SYNTAX } from './mysql.syntax.js';
 import { selectRow } from './select-row.js';
 
 const ER_PARSE_ERROR = 1064;
@@ -43,6 +45,12 @@ function statusReader(connection: Connection, newer: string, older: string) {
 /** Goes by the binary log's file and offset, which every server has, with or without GTIDs. */
 export const mysqlReplication: Replication<Connection> = {
   database: 'MySQL',
+  syntax: MYSQL_SYNTAX,
+
+  useAsReplica(connection) {
+    const { health } = MysqlConnection.of(connection).origin;
+    return health.isReplica ? undefined : health.makeReadOnly();
+  },
 
   async readerFor(connection) {
     (coreOf(connection).stream as Partial<Socket>).unref?.();

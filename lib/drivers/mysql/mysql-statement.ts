@@ -30,6 +30,7 @@ const RESET: Control[] = [{ kind: 'reset', text: '' }];
 /** One of mysql2's commands: a query, either half of an `execute()`, or a reset of the session. */
 export class MysqlStatement extends Statement<MysqlTarget> {
   private readonly hasCallback: boolean;
+  private readonly wasPrepared: boolean;
   /** Set while it runs, if its caller listens to its events. */
   private runningOn: CoreConnection | undefined = undefined;
 
@@ -41,6 +42,7 @@ export class MysqlStatement extends Statement<MysqlTarget> {
     super(sql ?? command.query, isReset ? RESET : parseControls(sql, MYSQL_SYNTAX));
     const onResult = callbackOf(command);
     this.hasCallback = !!onResult;
+    this.wasPrepared = !!command.statement;
     // mysql2 calls back in the context of its socket, which knows nothing of the caller's transaction.
     const resource = new AsyncResource('PooledQuery');
     if (onResult) {
@@ -54,6 +56,11 @@ export class MysqlStatement extends Statement<MysqlTarget> {
 
   override get mayStream(): boolean {
     return !this.hasCallback;
+  }
+
+  /** A statement that was prepared earlier has a number, which is another's on another connection. */
+  override get isTiedToConnection(): boolean {
+    return this.wasPrepared;
   }
 
   /** A listener that pauses the connection is a reader too. */
@@ -84,7 +91,7 @@ export class MysqlStatement extends Statement<MysqlTarget> {
     if (onResult) {
       setCallback(command, (error, ...results) => {
         finish(error);
-        onResult(error, ...results);
+        onResult(this.explain(error), ...results);
         // The driver's pool releases on this event, which a dead connection never sends.
         if ((error as { fatal?: boolean } | null)?.fatal) command.emit('end');
       });

@@ -28,6 +28,7 @@ export class ClientHealth {
   private isStandby?: boolean;
   private isReadOnlyByDefault?: boolean;
   private isSetByBorrower = false;
+  private isReplica = false;
 
   constructor(
     private readonly client: Client,
@@ -48,6 +49,11 @@ export class ClientHealth {
         ? this.failover.isInDoubt && !(await this.askIfReadOnly())
         : !this.isStandby && !this.isReadOnlyByDefault;
     if (isWritable) this.failover.sawWritable();
+  }
+
+  /** On a replica, a refused write is no sign of a failover. */
+  expectReadOnly(): void {
+    this.isReplica = true;
   }
 
   /** Call it outside any transaction. */
@@ -103,6 +109,7 @@ export class ClientHealth {
   }
 
   private onReadOnlySession(): void {
+    if (this.isReplica) return;
     if (parametersOf(this.client).options?.includes(READ_ONLY_BY_DEFAULT)) return;
     if (this.isSetByBorrower) this.context.retire('object');
     else this.failover.sawReadOnly();

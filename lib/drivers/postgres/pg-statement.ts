@@ -87,7 +87,7 @@ export class PgStatement extends Statement<PgTarget> {
       if (isAnswered) return;
       isAnswered = true;
       done(error, error ? undefined : target.lastStatus !== 'I');
-      this.callback(error, result);
+      this.callback(this.explain(error), result);
     };
     try {
       if (begin === undefined) target.forward(config, undefined, callback);

@@ -1,6 +1,8 @@
 import type { Socket } from 'node:net';
 import type { Client, DatabaseError } from 'pg';
 import type { Replication } from '../../sql/replicas/replication.interface.js';
+import { PgConnection } from './pg-connection.js';
+import { POSTGRES_SYNTAX } from './postgres.syntax.js';
 
 const READ_ONLY_TRANSACTION = '25006';
 
@@ -30,6 +32,9 @@ function isAnswer(error: unknown): boolean {
 
 export const postgresReplication: Replication<Client> = {
   database: 'PostgreSQL',
+  syntax: POSTGRES_SYNTAX,
+
+  useAsReplica: (client) => void PgConnection.of(client).origin.health.expectReadOnly(),
 
   async readerFor(client) {
     (client.connection.stream as Partial<Socket>).unref?.();

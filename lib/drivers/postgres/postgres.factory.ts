@@ -14,6 +14,7 @@ import { POSTGRES_FORMAT } from './client-config.js';
 import { closeClient, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
 import { PgConnection, postgresDialect } from './pg-connection.js';
+import { postgresReplication } from './postgres-replication.js';
 import { resetClient } from './reset-client.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
 
@@ -59,6 +60,7 @@ export function postgresFactory(
     {
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
+      replication: postgresReplication,
       connect: openClient,
       destroy: closeClient,
       validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),

@@ -29,6 +29,8 @@ export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
   readonly exclusive?: boolean;
   readonly maxWaitMillis?: number;
   readonly transaction?: TransactionRules;
+  /** It borrows nothing, and only declares that the pool's replicas may serve the call. */
+  readonly isReplicaRead?: boolean;
 }
 
 /** All that is known about a call before it starts. */
@@ -37,6 +39,8 @@ export interface CallPlan {
   readonly label: string;
   /** In name order, so that two calls cannot each hold what the other waits for. */
   readonly uses: readonly PoolUse[];
+  /** The names of the pools whose replicas may serve it. */
+  readonly replicaReads?: readonly string[] | undefined;
   /** Whether the method sends its own reply, when it runs as a route handler. */
   readonly repliesItself?: boolean;
 }
@@ -80,6 +84,10 @@ function read(types: Map<string, ValueType>, name: string, options: UsePooledOpt
 
 export function readPoolUse(name: string, options: UsePooledOptions | undefined): PoolUse {
   return read(USE_OPTIONS, name, options);
+}
+
+export function readReplicaUse(name: string): PoolUse {
+  return { ...read(new Map(), name, undefined), isReplicaRead: true };
 }
 
 export function readTransactionUse(name: string, options: TransactionOptions | undefined): PoolUse {

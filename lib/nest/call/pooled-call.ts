@@ -1,5 +1,6 @@
 import { innermostLease, type RunningCall } from '../../context/async-context.js';
 import { HeldLock } from '../../context/lock.js';
+import { ReadHistory } from '../../context/read-history.js';
 import { withLeases } from '../../context/shared-lease.js';
 import { integer } from '../../core/config/value-types.js';
 import { DONE, isThenable } from '../../core/utils/promises.js';
@@ -8,7 +9,13 @@ import type { PoolLocator } from '../pool-locator.js';
 import type { RequestContext } from '../request/request-context.js';
 import { followResult } from '../results/follow-result.js';
 import type { HeldCall } from '../results/hold-for-result.js';
-import { currentContext, NO_CONTEXT, type CallContext, contextStorage } from '../call-context.js';
+import {
+  currentContext,
+  NO_CONTEXT,
+  type CallContext,
+  contextStorage,
+  onReplicas,
+} from '../call-context.js';
 import { Claim } from './claim.js';
 import { type CallPlan, type PoolUse, valueOf } from './pool-use.js';
 import { checkTransactional, SqlClaim } from './sql-claim.js';
@@ -63,7 +70,11 @@ export class PooledCall implements RunningCall, HeldCall {
     // Lazy work that was made outside any context joins the one that starts it.
     const outer = work.context === NO_CONTEXT ? currentContext() : work.context;
     const call = new PooledCall(work, outer);
-    return { call, outcome: call.run(work, outer) };
+    const { replicaReads } = work.plan;
+    return {
+      call,
+      outcome: call.run(work, replicaReads ? onReplicas(outer, replicaReads) : outer),
+    };
   }
 
   // Getting the leases
@@ -133,7 +144,18 @@ export class PooledCall implements RunningCall, HeldCall {
     for (const claim of claims) transactions = claim.transactionsIn(transactions);
     const own = claims.map(({ shared }) => shared!);
     const leases = withLeases(outer.leases, own);
-    return { leases, transactions, lock, call: this, request, root, locator };
+    const { replicaReads, readHistory = new ReadHistory() } = outer;
+    return {
+      leases,
+      transactions,
+      lock,
+      call: this,
+      request,
+      root,
+      locator,
+      replicaReads,
+      readHistory,
+    };
   }
 
   private perform(work: Work): unknown {

@@ -36,6 +36,10 @@ export class SqlClaim extends Claim implements ConnectionRequest {
     return rules ? (rules.propagation ?? 'required') : 'supports';
   }
 
+  get modes(): ConnectionRequest['modes'] {
+    return this.use.transaction;
+  }
+
   get sharing(): ConnectionRequest['sharing'] {
     return this.use.isolated ? 'never' : this.use.exclusive ? 'always' : 'whenClear';
   }
@@ -125,7 +129,7 @@ export class SqlClaim extends Claim implements ConnectionRequest {
       caller: this,
       rules: this.use.transaction!,
       replaces,
-      isLazy: !this.pool.internals.factory.session,
+      isLazy: !shared.lender.internals.factory.session,
       drain: (result: unknown) => this.drain(result),
     };
     return this.source.transactions.run(plan, currentContext(), (transaction) => {

@@ -19,6 +19,7 @@ export function checkClass(type: Type, checkUse: (use: PoolUse, user: string) =>
     const plan = PooledMethod.find(owner, name)?.planFor(type);
     if (!plan) continue;
     for (const use of plan.uses) checkUse(use, `${plan.label}()`);
+    for (const pool of plan.replicaReads ?? []) checkUse({ name: pool }, `${plan.label}()`);
     for (const param of plan.params.filter(({ use }) => use < 0)) {
       const pool = quote(param.name);
       faults.push(`${plan.label}() has @Pooled(${pool}), but no @UsePooled(${pool})`);

@@ -40,17 +40,21 @@ export function classUsesOf(type: object): PoolUse[] {
 }
 
 export function decoratorName(use: PoolUse): string {
+  if (use.isReplicaRead) return '@UseReplica()';
   return use.transaction ? '@Transactional()' : '@UsePooled()';
 }
+
+const borrows = (use: PoolUse) => !use.isReplicaRead;
 
 /** A later use of a pool replaces an earlier one of its kind. One of the other kind is added to it. */
 export function mergeUses(...uses: PoolUse[]): PoolUse[] {
   const byName = new Map<string, PoolUse>();
-  for (const use of uses) {
+  for (const use of uses.filter(borrows)) {
     const earlier = byName.get(use.name);
     byName.set(use.name, !earlier?.transaction === !use.transaction ? use : { ...earlier, ...use });
   }
-  return [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  const sorted = [...byName.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+  return [...sorted, ...uses.filter((use) => !borrows(use))];
 }
 
 function repliesItself(type: Type, name: string | symbol): boolean {
@@ -94,10 +98,13 @@ export class PooledMethod {
   private makePlan(type: Type): MethodPlan {
     const method = Object(Reflect.get(type.prototype, this.name)) as object;
     const shared = isHandler(method) ? classUsesOf(type) : [];
-    const uses = mergeUses(...shared, ...this.uses);
+    const all = mergeUses(...shared, ...this.uses);
+    const uses = all.filter(borrows);
+    const replicaReads = all.slice(uses.length).map(({ name }) => name);
     return {
       label: `${type.name}.${String(this.name)}`,
       uses,
+      replicaReads: replicaReads.length > 0 ? replicaReads : undefined,
       isFieldResolver: Reflect.hasMetadata(FIELD_RESOLVER_MARK, method),
       repliesItself: repliesItself(type, this.name),
       params: this.params.map((param) => ({

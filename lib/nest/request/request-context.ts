@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
+import { ReadHistory } from '../../context/read-history.js';
 import type { PoolLocator } from '../pool-locator.js';
 import type { CallContext } from '../call-context.js';
 import { HttpResponse, rawOf } from './http-response.js';
@@ -24,6 +25,8 @@ export class RequestContext implements CallContext {
   readonly transactions: CallContext['transactions'];
   readonly lock: CallContext['lock'];
   readonly call: CallContext['call'];
+  readonly replicaReads: CallContext['replicaReads'];
+  readonly readHistory: ReadHistory;
   readonly locator: PoolLocator | undefined;
   readonly request = this;
   /** As in `GET /orders/:id`. The pattern, since the URL may hold secrets. */
@@ -42,6 +45,8 @@ export class RequestContext implements CallContext {
     this.transactions = outer.transactions;
     this.lock = outer.lock;
     this.call = outer.call;
+    this.replicaReads = outer.replicaReads;
+    this.readHistory = outer.readHistory ?? new ReadHistory();
     this.locator = outer.locator;
     if (context.getType() !== 'http') return;
     const [request, response] = context.getArgs<[RoutedRequest, ServerResponse]>();

@@ -134,7 +134,7 @@ export class Checkout extends SqlClient {
 
   private giveBack(): void {
     this.bound?.removeClient(this);
-    if (this.acquisition.isCheckedOut) this.queue.checkIn();
+    if (this.acquisition.isCheckedOut) this.home.checkIn();
     void this.shared.letGo();
     this.terms.onReleased(this);
   }

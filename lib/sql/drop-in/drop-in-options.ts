@@ -1,6 +1,12 @@
 import { waitLimit } from '../../core/config/base-object-pool.config.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
-import type { Count, Duration, ValueType } from '../../core/config/value-types.js';
+import {
+  type Count,
+  type Duration,
+  flag,
+  type Flag,
+  type ValueType,
+} from '../../core/config/value-types.js';
 import { type BaseGenericObjectPool, PoolConfigError } from '../../core/index.js';
 import { describeValue } from '../../core/utils/text.js';
 import { keyOption, LOAN_OPTIONS, orFunction } from '../../context/option-types.js';
@@ -9,7 +15,7 @@ import { keyOption, LOAN_OPTIONS, orFunction } from '../../context/option-types.
 // oxlint-disable-next-line typescript/no-explicit-any -- a pool found by its name has no known type
 export type SqlPool = BaseGenericObjectPool<any, unknown>;
 
-/** Each is a value, or a function that is called in the borrower's context. */
+/** Each but `replica` is a value, or a function that is called in the borrower's context. */
 export interface DropInOptions {
   /** The key in a keyed pool. Default: the key of the innermost call that uses the same pool. */
   key?: string | (() => string | undefined);
@@ -19,6 +25,8 @@ export interface DropInOptions {
   priority?: Count | (() => Count | undefined);
   /** Groups get fair shares of the pool. Default: the running call's. */
   group?: string | (() => string | undefined);
+  /** Sends its statements to one of the pool's `readReplicas`, as `@UseReplica()` does. */
+  replica?: Flag | undefined;
 }
 
 export function readDropInOptions<Options extends DropInOptions>(
@@ -32,7 +40,12 @@ export function readDropInOptions<Options extends DropInOptions>(
       `${maker}() was given ${describeValue(pool)}, but needs the pool itself, as from getPoolToken()`,
     ]);
   }
-  const types = new Map([...LOAN_OPTIONS, ['maxWaitMillis', orFunction(waitLimit)], ...ownTypes]);
+  const types = new Map([
+    ...LOAN_OPTIONS,
+    ['maxWaitMillis', orFunction(waitLimit)],
+    ['replica', flag],
+    ...ownTypes,
+  ]);
   return throwingFaults(pool.name, (faults) => {
     const key = keyOption(options);
     if (key && !pool.internals.isKeyed)

@@ -123,6 +123,7 @@ export class DropIn {
       propagation: 'supports',
       sharing: 'checkout',
       dialect,
+      replica: options.replica === true,
     };
   }
 

@@ -4,7 +4,7 @@ import type { Replication } from './replication.interface.js';
 
 /** Unset for a pool that is not on a real database. */
 export function replicationOf(pool: AnyPool): Replication | undefined {
-  return (pool.internals.factory.dialect as { replication?: Replication } | undefined)?.replication;
+  return pool.internals.factory.replication as Replication | undefined;
 }
 
 /** What would keep `replica` from serving the reads of `primary`, if anything. */

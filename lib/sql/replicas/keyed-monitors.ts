@@ -41,10 +41,11 @@ export class KeyedMonitors {
   }
 
   /** As `find()`, and looks the key up in the background if it is new or was found long ago. */
-  use(key: string, now: number): LagMonitor | undefined {
+  use(key: string): LagMonitor | undefined {
     const monitor = this.find(key);
     if (monitor) this.inUse.set(monitor, true);
-    if (!monitor || now - this.locations.get(key)!.foundAt > KEEP_MILLIS) void this.lookUp(key);
+    if (!monitor || performance.now() - this.locations.get(key)!.foundAt > KEEP_MILLIS)
+      void this.lookUp(key);
     return monitor;
   }
 

@@ -1,15 +1,17 @@
+import type { AsyncContext } from '../../context/async-context.js';
+import { borrow, type LeaseRequest } from '../../context/borrow.js';
+import type { SharedLease } from '../../context/shared-lease.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolError, PoolTimeoutError } from '../../core/index.js';
-import type {
-  InternalBorrowOptions,
-  InternalLease,
-} from '../../core/interfaces/pool-internals.interface.js';
 import { readClock } from '../../core/utils/clock.js';
-import { replicationOf } from './check-replicas.js';
-import { mayWrite } from './may-write.js';
+import type { LeaseRoute } from '../lease-route.interface.js';
+import type { TransactionModes } from '../transaction-modes.interface.js';
+import { type LeaseRouter, ReplicaLease } from './replica-lease.js';
 import type { FallbackReason, ReadReplicasStatus } from './replica-status.interface.js';
 import { ReplicaWatch } from './replica-watch.js';
 import { type Replica, UNREACHABLE } from './replica.js';
+import type { Replication } from './replication.interface.js';
+import { mayWrite, needsPrimary } from './statement-effects.js';
 
 /** When no replica can serve, the first of these that applies to one of them is the reason. */
 const CLOSEST_FIRST = ['lagging', 'unknown', 'down'] as const;
@@ -17,24 +19,18 @@ const CLOSEST_FIRST = ['lagging', 'unknown', 'down'] as const;
 /** Rejects only borrows that go on to the primary. */
 const WITHDRAWN = new Error('The replica can no longer serve this read');
 
-/** A request, or a call tree that has none. Only its identity counts. */
-export type Reader = object;
-
 type Choice = Replica | FallbackReason;
 
-export interface ReplicaLoan {
-  readonly pool: AnyPool;
-  readonly lease: InternalLease<object>;
+export interface RoutedRequest extends LeaseRequest {
+  /** Declares a read, whatever the context says. */
+  readonly replica?: boolean | undefined;
 }
 
 /** Decides which of a pool's replicas serves a read, or why the primary must. */
-export class ReplicaRouter {
+export class ReplicaRouter implements LeaseRouter {
   private replicas: readonly AnyPool[] = [];
   /** Unset before start-up, and if there is no replica to watch. */
   private watch: ReplicaWatch | undefined = undefined;
-  private readonly writers = new WeakSet<Reader>();
-  /** Where each reader has read so far, by key. */
-  private readonly choices = new WeakMap<Reader, Map<string | undefined, Choice>>();
   /** The borrows that wait for a replica, each with the way to withdraw it. */
   private readonly waiting = new Map<(reason: unknown) => void, Replica>();
   private turn = 0;
@@ -48,17 +44,29 @@ export class ReplicaRouter {
     unknown: 0,
   };
 
+  /** The primary's leases never move, and only need watching for writes. */
+  private readonly primaryRoute: LeaseRoute = {
+    beforeUse: () => undefined,
+    beforeStatement: () => undefined,
+    onSend: ({ context, text }, within) => {
+      const history = context.readHistory;
+      if (!history || this.hasWritten(context)) return;
+      if (within ? !within.readOnly : mayWrite(text, this.replication.syntax))
+        history.set(this, 'write');
+    },
+  };
+
   constructor(
     private readonly primary: AnyPool,
+    readonly replication: Replication,
     private readonly maxLagMillis: number,
   ) {}
 
   async start(replicas: readonly AnyPool[]): Promise<void> {
-    const { primary, maxLagMillis } = this;
-    const replication = replicationOf(primary);
-    this.replicas = replicas.filter((pool) => replication && replicationOf(pool));
-    if (!replication || this.replicas.length === 0) return;
-    const set = { primary, replicas: this.replicas, replication, maxLagMillis };
+    const { primary, replication, maxLagMillis } = this;
+    if (replicas.length === 0) return;
+    const set = { primary, replicas, replication, maxLagMillis };
+    this.replicas = replicas;
     this.watch = new ReplicaWatch(set, (replica) => this.withdrawFrom(replica));
     await this.watch.start();
   }
@@ -67,46 +75,72 @@ export class ReplicaRouter {
     await this.watch?.stop();
   }
 
-  /** The replica that is to serve this reader's next borrow. Without one, the primary does. */
-  route(reader: Reader | undefined, key: string | undefined): Replica | undefined {
-    if (!this.watch) return undefined;
-    const choice = this.hasWritten(reader) ? 'write' : this.choose(reader, key, readClock());
-    if (typeof choice !== 'string') return choice;
-    this.countFallback(choice);
-    return undefined;
-  }
+  /** Borrows from a replica for a declared read that one can serve, and otherwise from the primary. */
+  borrow<Result>(
+    request: RoutedRequest,
+    context: AsyncContext,
+    begins: TransactionModes | undefined,
+    served: (shared: SharedLease) => Result,
+    refused: (error: unknown) => Result,
+  ): Result | Promise<Result> {
+    if (!this.isRead(request, context)) return borrow(request, context.leases, served, refused);
+    const fallBack = (reason: FallbackReason) => {
+      this.countFallback(reason);
+      return borrow(request, context.leases, served, refused);
+    };
+    const replica = needsPrimary(begins) ? 'transaction' : this.choose(context, request.key);
+    if (typeof replica === 'string') return fallBack(replica);
 
-  /** Gives nothing if the replica turns out to be unfit, and the read is then to be routed again. */
-  borrow(replica: Replica, key: string | undefined, options: InternalBorrowOptions) {
     const { pool } = replica;
+    const { key, holder, maxWaitMillis, priority, group } = request;
     let withdraw: ((reason: unknown) => void) | undefined;
     const onWait = (given: (reason: unknown) => void) => {
       this.waiting.set((withdraw = given), replica);
-      options.onWait?.(given);
+      request.onWait?.(given);
     };
-    const served = (lease: InternalLease<object>) => {
+    const onLease = (shared: SharedLease) => {
+      if (withdraw) this.waiting.delete(withdraw);
       this.reads.set(pool, (this.reads.get(pool) ?? 0) + 1);
-      return lease;
+      return served(shared);
     };
-    const lease = pool.internals.borrow(key, { ...options, onWait });
-    if (!(lease instanceof Promise)) return served(lease);
-    return lease
-      .finally(() => this.waiting.delete(withdraw!))
-      .then(served, (error: unknown) => {
-        if (isOutage(error)) replica.failed(UNREACHABLE);
-        else if (error !== WITHDRAWN) throw error;
+    const onError = (error: unknown) => {
+      if (withdraw) this.waiting.delete(withdraw);
+      if (isOutage(error)) {
+        replica.failed(UNREACHABLE);
         this.withdrawFrom(replica);
-        return undefined;
-      });
+      } else if (error !== WITHDRAWN) {
+        return refused(error);
+      }
+      const reason = replica.obstacleAt(readClock())?.state ?? 'down';
+      if (!this.hasWritten(context)) context.readHistory?.set(this, reason);
+      return fallBack(reason) as Result;
+    };
+    const own = { pool, key, holder, maxWaitMillis, priority, group, onWait };
+    return borrow(own, context.leases, onLease, onError, this.primary);
   }
 
-  /** Hears of each statement that is sent to the primary. */
-  noteStatement(reader: Reader | undefined, text: string | undefined): void {
-    if (reader && !this.writers.has(reader) && mayWrite(text)) this.writers.add(reader);
+  /** Hears that a caller has been given a lease that was already held. */
+  onJoined(
+    request: RoutedRequest,
+    context: AsyncContext,
+    held: SharedLease,
+    isTransaction: boolean,
+  ) {
+    if (held.lender !== this.primary || !this.isRead(request, context)) return;
+    this.countFallback(
+      isTransaction ? 'transaction' : this.hasWritten(context) ? 'write' : 'lease',
+    );
   }
 
-  hasWritten(reader: Reader | undefined): boolean {
-    return !!reader && this.writers.has(reader);
+  /** `open` readies a lease that a replica's has moved to. */
+  routeOf(shared: SharedLease, open: (successor: SharedLease) => unknown): LeaseRoute {
+    return shared.lender === this.primary
+      ? this.primaryRoute
+      : new ReplicaLease(shared, this, open);
+  }
+
+  hasWritten({ readHistory }: AsyncContext): boolean {
+    return readHistory?.get(this) === 'write';
   }
 
   countFallback(reason: FallbackReason): void {
@@ -126,21 +160,28 @@ export class ReplicaRouter {
     };
   }
 
-  /** A reader leaves its replica only for the primary, since another replica may be further behind. */
-  private choose(reader: Reader | undefined, key: string | undefined, now: number): Choice {
-    let choices = reader && this.choices.get(reader);
-    const earlier = choices?.get(key);
+  private isRead({ replica }: RoutedRequest, { replicaReads }: AsyncContext): boolean {
+    return !!this.watch && !!(replica || replicaReads?.includes(this.primary.name));
+  }
+
+  /**
+   * A reader leaves its replica only for the primary, since another replica may be further behind. Its
+   * history has an entry for each set of replicas that it has used, and one for the whole pool.
+   */
+  private choose({ readHistory: history }: AsyncContext, key: string | undefined): Choice {
+    const replicas = this.watch!.replicasFor(key);
+    const earlier = (history?.get(this) ?? (replicas && history?.get(replicas))) as
+      Choice | undefined;
     if (typeof earlier === 'string') return earlier;
-    const choice = earlier ? (earlier.obstacleAt(now)?.state ?? earlier) : this.leastBusy(key, now);
-    if (reader && choice !== earlier) {
-      if (!choices) this.choices.set(reader, (choices = new Map()));
-      choices.set(key, choice);
-    }
+    const now = readClock();
+    const choice = earlier
+      ? (earlier.obstacleAt(now)?.state ?? earlier)
+      : this.leastBusy(replicas, now);
+    if (choice !== earlier) history?.set(replicas ?? this, choice);
     return choice;
   }
 
-  private leastBusy(key: string | undefined, now: number): Choice {
-    const replicas = this.watch!.replicasFor(key, now);
+  private leastBusy(replicas: readonly Replica[] | undefined, now: number): Choice {
     if (!replicas) return 'unknown';
     let best: Replica | undefined;
     // Each starts the search in turn, so that replicas that are equally busy share the reads.

@@ -42,9 +42,9 @@ export class ReplicaWatch implements LagListener {
   }
 
   /** None for a key that has yet to be looked up. */
-  replicasFor(key: string | undefined, now: number): readonly Replica[] | undefined {
+  replicasFor(key: string | undefined): readonly Replica[] | undefined {
     const { monitors } = this;
-    return (monitors instanceof LagMonitor ? monitors : monitors.use(key!, now))?.replicas;
+    return (monitors instanceof LagMonitor ? monitors : monitors.use(key!))?.replicas;
   }
 
   /** The state of the replica at `index`: for one key, or its worst over all. */

@@ -1,3 +1,5 @@
+import type { Syntax } from '../scanner.js';
+
 /** Where one server stands in the log that a primary writes and its replicas replay. */
 export interface LogPosition {
   /** Tells this server from any other, whatever address led to it. */
@@ -27,6 +29,9 @@ export interface PositionReader {
 export interface Replication<T extends object = object> {
   /** The database's name, for messages. */
   readonly database: string;
+  readonly syntax: Syntax;
+  /** Called at each borrow from a replica. From then on, writes fail and are no sign of a failover. */
+  useAsReplica(object: T): Promise<unknown> | undefined;
   readerFor(object: T): Promise<PositionReader>;
   /** Whether the server answered with this error, as against not having been heard from. */
   isAnswer(error: unknown): boolean;
