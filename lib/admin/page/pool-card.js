@@ -1,6 +1,6 @@
 import { chart } from './chart.js';
 import { h } from './dom.js';
-import { busiest, fleet, holders, leaks, limits, refusals } from './pool-lists.js';
+import { busiest, fleet, holders, leaks, limits, refusals, replicas } from './pool-lists.js';
 import { duration, number } from './text.js';
 import { severityOf } from './trouble.js';
 
@@ -140,6 +140,7 @@ export function poolCard(pool, { lateMillis, isStale, change }) {
         'div',
         null,
         refusals(pool),
+        pool.replicas && replicas(pool.replicas),
         pool.keyed && busiest('keys', pool.keys),
         pool.groups.length > 0 && busiest('groups', pool.groups),
       ),

@@ -11,6 +11,15 @@ const CODES = {
   POOL_CLOSED: 'Came after the pool had closed.',
 };
 
+const FALLBACKS = {
+  transaction: 'In a transaction, or beginning one that may write.',
+  lease: "A caller held one of the primary's connections.",
+  write: 'The request had written.',
+  lagging: 'The replica was too far behind.',
+  down: 'The replica was down or paused.',
+  unknown: "The replica's lag was not known.",
+};
+
 const LIMITS = {
   maxTotal: 'The most objects.',
   maxTotalPerKey: 'The most for one key.',
@@ -102,6 +111,19 @@ export function fleet({ name, held, total, maxTotal, reachable, error, members }
   if (unlisted > 0) rows.push(h('li', { class: 'quiet' }, `${number(unlisted)} not listed`));
   const about = `The instances hold ${share}. This one has ${held}.`;
   return list('Fleet permits', about, rows, 'No instance holds one.');
+}
+
+export function replicas({ maxLagMillis, pools, fallbackCountByReason }) {
+  const states = pools.map(({ name, state, lagMillis, reason, readCount }) => {
+    const note = `${reason ?? 'Ready'}. Reads: ${number(readCount)}.`;
+    return row(name, name, note, lagMillis === undefined ? state : `${duration(lagMillis)} behind`);
+  });
+  const fallbacks = Object.entries(fallbackCountByReason)
+    .filter(([, count]) => count > 0)
+    .map(([reason, count]) => row(reason, reason, FALLBACKS[reason], number(count)));
+  const limit = `Each gets reads while it is within ${duration(maxLagMillis)} of the primary.`;
+  const about = 'Reads for a replica that the primary has served since start-up, by reason.';
+  return [list('Replicas', limit, states, 'None.'), list('Fallbacks', about, fallbacks, 'None.')];
 }
 
 export function limits(pool) {

@@ -4,6 +4,7 @@ import type { Sample } from '../advice/sample.interface.js';
 import { optionalText } from '../watch/leak-reports.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
 import { adviseOn } from './pool-advice.js';
+import { reportOnReplicas } from './replica-report.js';
 import { findTroubles } from './troubles.js';
 
 const SHOWN_HOLDERS = 8;
@@ -56,6 +57,7 @@ export function reportOn(watch: PoolWatch, id: number) {
         .slice(0, SHOWN_LOADS)
         .map((member) => ({ id: safeText(member.id), held: member.held })),
     },
+    replicas: reportOnReplicas(pool),
     leaks: leaks.recent.map(({ at, ...report }) => ({ ...report, ageMillis: now - at })),
   };
 }

@@ -1,5 +1,5 @@
 export interface Trouble {
-  kind: 'closed' | 'backend' | 'paused' | 'queue' | 'failures' | 'budget';
+  kind: 'closed' | 'backend' | 'paused' | 'queue' | 'failures' | 'budget' | 'replicas';
   /** The pool cannot serve. */
   isDown: boolean;
   title: string;

@@ -4,6 +4,7 @@ import { Load } from '../advice/load.js';
 import type { PoolWatch } from '../watch/pool-watch.js';
 import { duration, nameHolder, plural } from '../wording.js';
 import { backendTrouble, servesOtherKeys } from './backend-trouble.js';
+import { replicaTrouble } from './replica-report.js';
 import type { Trouble } from './trouble.interface.js';
 
 const LONG_WAIT_MILLIS = 1000;
@@ -15,7 +16,7 @@ export function findTroubles(watch: PoolWatch, stats: PoolStats): Trouble[] {
       { kind: 'closed', isDown: true, title: 'is closed', detail: 'It refuses every borrow.' },
     ];
   }
-  return [backendTrouble, paused, queue, failures, budget]
+  return [backendTrouble, paused, queue, failures, budget, replicaTrouble]
     .flatMap((check) => check(watch, stats) ?? [])
     .sort((a, b) => Number(b.isDown) - Number(a.isDown));
 }
