@@ -178,7 +178,7 @@ export abstract class SqlClient implements StatementSink {
     else queue.submit(submission, undefined);
   }
 
-  private submitAfter(wait: Promise<void>, statement: Statement): void {
+  private submitAfter(wait: Promise<unknown>, statement: Statement): void {
     wait.then(
       () => this.submit(statement),
       (error: unknown) => this.refuse(statement, error),

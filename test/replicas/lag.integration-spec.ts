@@ -1,11 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, it } from '@jest/globals';
 import { instrumentPool } from 'nestjs-pool/otel';
+import { useBrowser } from '../admin/browser.js';
+import { PAGE, startAdmin } from '../admin/start-admin.js';
 import { mysql, postgres } from '../integration/postgres-mysql.fixture.js';
 import { describeWithServer } from '../support/servers.js';
 import { ThrowawayPostgres } from '../support/throwaway-postgres.js';
 import { series } from '../telemetry/sdk.js';
-import { DRIVERS, soon, useCluster } from './cluster.js';
+import { DRIVERS, soon, toolsOf, useCluster } from './cluster.js';
 
 for (const driver of DRIVERS) {
   describeWithServer(driver.variable, `a replica's lag on ${driver.name}`, () => {
@@ -125,6 +127,37 @@ for (const driver of DRIVERS) {
           }));
 
           expect(await (await cluster.boot({ sources })).states()).toEqual(['ready', 'ready']);
+        });
+
+        describeWithServer('CHROMIUM_PATH', 'the admin page', (executablePath) => {
+          const browser = useBrowser(executablePath);
+
+          it('shows it, and why reads fell back', async () => {
+            const [db, first, second] = cluster.definitions({ maxLagMillis: 500 });
+            const name = '<b>db-2</b>';
+            db.readReplicas!.pools[1] = name;
+            const { url, app } = await startAdmin('Express', {
+              db,
+              pools: [first, { ...second, name }],
+            });
+            const { orm, onReplica, allReady } = toolsOf(driver, app);
+            const region = (title) =>
+              browser.page.getByRole('region', { name: title, exact: true });
+            await allReady();
+            await browser.page.goto(url + PAGE);
+            await region('Replicas').getByText(name).waitFor();
+
+            await cluster.setReplaying(false);
+            try {
+              await cluster.insert();
+              await region('Trouble').getByText('db cannot use any replica.').waitFor();
+              await onReplica(() => cluster.where(orm));
+              await region('Fallbacks').getByText('The replica was too far behind.').waitFor();
+              expect(await region('Replicas').innerText()).toMatch(/db-1[^]*\d.*s behind/);
+            } finally {
+              await cluster.setReplaying(true);
+            }
+          });
         });
 
         it('is unknown if it follows another primary, or none', async () => {

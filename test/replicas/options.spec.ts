@@ -1,9 +1,12 @@
 import { describe, expect, it } from '@jest/globals';
-import { PoolModule } from 'nestjs-pool';
+import { Injectable } from '@nestjs/common';
+import { Test } from '@nestjs/testing';
+import { PoolModule, PoolService, UseReplica } from 'nestjs-pool';
 import { mysqlFactory } from 'nestjs-pool/mysql';
 import { postgresFactory } from 'nestjs-pool/postgres';
+import { overridePoolFactory } from 'nestjs-pool/testing';
 import { readReplicaSettings } from '../../lib/module/read-replicas.js';
-import { boot, moduleOf } from '../nest/start-app.js';
+import { boot, moduleOf, startContext } from '../nest/start-app.js';
 
 // Each of these apps is refused before it connects.
 const URL = 'postgres://nobody@127.0.0.1:1/none';
@@ -72,4 +75,40 @@ describe('readReplicas', () => {
       expect([readReplicaSettings(given, faults), faults]).toEqual([undefined, []]);
     },
   );
+});
+
+describe('@UseReplica()', () => {
+  @Injectable()
+  class Reports {
+    @UseReplica('reports')
+    async total() {
+      return 7;
+    }
+  }
+
+  it('stops start-up if its pool is not registered, and onReplica() rejects', async () => {
+    await expect(startContext({ providers: [Reports] })).rejects.toThrow(/used by Reports.total/);
+    await expect((await startContext()).pools.onReplica('reports', () => 7)).rejects.toMatchObject({
+      code: 'POOL_NOT_FOUND',
+    });
+  });
+
+  it('needs no pool in a unit test', async () => {
+    expect(await new Reports().total()).toBe(7);
+  });
+
+  it("reads from a test's fake of the primary", async () => {
+    const pooling = PoolModule.forFeature([
+      { name: 'db', factory: pg(), readReplicas: { pools: ['db-1'] } },
+      { name: 'db-1', factory: pg() },
+    ]);
+    const builder = Test.createTestingModule({ imports: [PoolModule.forRoot(), pooling] });
+    for (const name of ['db', 'db-1'])
+      overridePoolFactory(builder, name, { ...plain, create: () => ({ name }) });
+    const app = await (await builder.compile()).init();
+    const pools = app.get(PoolService);
+
+    expect(await pools.onReplica('db', () => pools.run('db', (db: any) => db.name))).toBe('db');
+    await app.close();
+  });
 });

@@ -120,7 +120,8 @@ for (const driver of DRIVERS) {
         let lost = 0;
 
         const kept = await onReplica(() => ormTransaction(orm, insert));
-        const failing = async (client) => Promise.reject(new Error(`${(lost = await insert(client))}`));
+        const failing = async (client) =>
+          Promise.reject(new Error(`${(lost = await insert(client))}`));
         await expect(onReplica(() => ormTransaction(orm, failing))).rejects.toThrow(/^\d+$/);
 
         expect([await sees(orm, kept), await sees(orm, lost)]).toEqual([true, false]);
@@ -208,62 +209,147 @@ for (const driver of DRIVERS) {
         await soon(() => expect(pools.names().flatMap((n) => pools.get(n).holders())).toEqual([]));
       });
 
-      it.each(ADAPTERS)("is read by the rest of its request on %s, a guard's too", async (adapter) => {
-        const written: number[] = [];
-        @Injectable()
-        class Writing {
-          constructor(@Inject('orm') private readonly orm) {}
-          canActivate = async () => written.push(await insert(this.orm)) > 0;
-        }
-        @Controller()
-        class Routes {
-          constructor(@Inject('orm') private readonly orm) {}
-
-          @Get('guarded')
-          @UseGuards(Writing)
-          @UseReplica('db')
-          async guarded() {
-            return { sees: await sees(this.orm, written.at(-1)!) };
-          }
-
-          @Get('write')
-          async write() {
-            const id = await insert(this.orm);
-            return { sees: await this.find(id) };
-          }
-
-          @Get('read')
-          async read() {
-            // A read on the primary is no write.
-            await where(this.orm);
-            return { sees: await this.find(written.at(-1)!) };
-          }
-
-          @UseReplica('db')
-          find(id: number) {
-            return sees(this.orm, id);
-          }
-        }
-        const [db, ...pools] = cluster.definitions();
-        const orm = {
-          provide: 'orm',
-          inject: [PoolService],
-          useFactory: (service) => dropInFor(driver, service.get('db')),
-        };
-        const { app, get } = await startApp(adapter, { db, pools, controllers: [Routes], providers: [orm] });
-        await toolsOf(driver, app).allReady();
-
-        await whilePaused(async () => {
-          const answers: string[] = [];
-          for (const path of ['/guarded', '/write', '/read']) answers.push((await get(path)).text);
-          expect(answers).toEqual([true, true, false].map((each) => `{"sees":${each}}`));
+      it('moves a lease once, with its statements in order, on a primary of one connection', async () => {
+        const { orm, pools, onReplica, fallbacks } = await cluster.start({
+          config: { maxTotal: 1 },
         });
+
+        await whilePaused(() =>
+          onReplica(() =>
+            pools.run('db', async (db: any) => {
+              const [, lost] = await Promise.all([
+                db.query('BEGIN'),
+                insert(db),
+                db.query('ROLLBACK'),
+              ]);
+              await db.query('BEGIN');
+              const alsoLost = await insert(orm);
+              await db.query('ROLLBACK');
+              const kept = await insert(orm);
+
+              const seen = await Promise.all([lost, alsoLost, kept].map((id) => sees(db, id)));
+              expect(seen).toEqual([false, false, true]);
+            }),
+          ),
+        );
+
+        expect(await fallbacks()).toMatchObject({ transaction: 2 });
+        await soon(() => expect(pools.names().flatMap((n) => pools.get(n).holders())).toEqual([]));
       });
+
+      it("is refused on a client whose session's settings would be left behind", async () => {
+        const { orm, pool, onReplica } = await cluster.start();
+
+        await onReplica(async () => {
+          const client = await orm.connect();
+          await client.query(driver === mysql ? 'SET @tenant = 1' : 'SET app.tenant = 1');
+          await expect(client.query('BEGIN')).rejects.toMatchObject({
+            code: 'REPLICA_READ_ONLY',
+            message: expect.stringMatching(/cannot follow it to the primary/),
+          });
+        });
+
+        expect(pool.stats().borrowedCount).toBe(0);
+      });
+
+      it("fails with the primary's refusal if the lease cannot move, and frees the replica", async () => {
+        const { orm, pool, pools, onReplica } = await cluster.start();
+        pool.reconfigure({ maxWaitMillis: 50 });
+        pool.pause();
+
+        await expect(onReplica(() => ormTransaction(orm, insert))).rejects.toMatchObject({
+          code: 'POOL_TIMEOUT',
+        });
+        await soon(() => expect(pools.names().flatMap((n) => pools.get(n).holders())).toEqual([]));
+      });
+
+      if (driver === mysql) {
+        it('is read by execute() after a move, and never by what the replica prepared', async () => {
+          const { pools, onReplica } = await cluster.start();
+
+          await onReplica(() =>
+            pools.run('db', async (db: any) => {
+              const executing = { query: (sql) => db.execute(sql) };
+              const prepared = await db.prepare('SELECT 1');
+              expect(await where(executing)).toBe('db-1');
+              await pools.transaction('db', insert);
+
+              expect(await where(executing)).toBe('db');
+              await expect(prepared.execute([])).rejects.toThrow(/prepared on another connection/);
+            }),
+          );
+        });
+      }
+
+      it.each(ADAPTERS)(
+        "is read by the rest of its request on %s, a guard's too",
+        async (adapter) => {
+          const written: number[] = [];
+          @Injectable()
+          class Writing {
+            constructor(@Inject('orm') private readonly orm) {}
+            canActivate = async () => written.push(await insert(this.orm)) > 0;
+          }
+          @Controller()
+          class Routes {
+            constructor(@Inject('orm') private readonly orm) {}
+
+            @Get('guarded')
+            @UseGuards(Writing)
+            @UseReplica('db')
+            async guarded() {
+              return { sees: await sees(this.orm, written.at(-1)!) };
+            }
+
+            @Get('write')
+            async write() {
+              const id = await insert(this.orm);
+              return { sees: await this.find(id) };
+            }
+
+            @Get('read')
+            async read() {
+              // A read on the primary is no write.
+              await where(this.orm);
+              return { sees: await this.find(written.at(-1)!) };
+            }
+
+            @UseReplica('db')
+            find(id: number) {
+              return sees(this.orm, id);
+            }
+          }
+          const [db, ...pools] = cluster.definitions();
+          const orm = {
+            provide: 'orm',
+            inject: [PoolService],
+            useFactory: (service) => dropInFor(driver, service.get('db')),
+          };
+          const { app, get } = await startApp(adapter, {
+            db,
+            pools,
+            controllers: [Routes],
+            providers: [orm],
+          });
+          await toolsOf(driver, app).allReady();
+
+          await whilePaused(async () => {
+            const answers: string[] = [];
+            for (const path of ['/guarded', '/write', '/read'])
+              answers.push((await get(path)).text);
+            expect(answers).toEqual([true, true, false].map((each) => `{"sees":${each}}`));
+          });
+        },
+      );
 
       it('that reaches a replica names the decorator, stores nothing and starts no failover', async () => {
         const sources = [cluster.primary.url, cluster.replicas[0].url];
         const options = driver === mysql ? { resetSession: true } : undefined;
-        const { orm, pools, onReplica } = await cluster.start({ sources, options, config: { maxTotal: 1 } });
+        const { orm, pools, onReplica } = await cluster.start({
+          sources,
+          options,
+          config: { maxTotal: 1 },
+        });
         const write = (db) => db.query('INSERT INTO items VALUES (-1)');
 
         for (const work of [() => write(orm), () => pools.run('db', write), () => write(orm)]) {

@@ -1,5 +1,7 @@
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
 import { describeWithServer } from '../support/servers.js';
+import { ThrowawayPostgres } from '../support/throwaway-postgres.js';
+import { until } from '../support/until.js';
 import { buildSample } from './build-sample.js';
 import { dropKeys, dropSchemas, newNamespace } from './namespace.js';
 import { SampleProcess } from './sample-process.js';
@@ -69,6 +71,34 @@ describeWithServer('DATABASE_URL', "the sample's orders", (url) => {
   it.each(['999', '9'.repeat(12), '9'.repeat(30)])('has no order %s', async (id) => {
     expect((await sample.get(`/orders/${id}`)).status).toBe(404);
   });
+});
+
+describeWithServer('DATABASE_URL', "the sample's replica", () => {
+  const servers: ThrowawayPostgres[] = [];
+  beforeAll(async () => {
+    servers.push(await ThrowawayPostgres.start());
+    servers.push(await servers[0].startStandby());
+    sample = new SampleProcess(build, {
+      DATABASE_URL: servers[0].url,
+      REPLICA_URL: servers[1].url,
+    });
+    await sample.listening();
+  }, 120_000);
+  afterAll(() => Promise.all([sample, ...servers].map((each) => each.stop())));
+
+  it('lists the accounts, and the primary takes over while it is down', async () => {
+    const replica = async () =>
+      (await sample.get('/health')).body.info.db.readReplicas.pools['db-replica'];
+    await until(async () => {
+      expect((await sample.get('/accounts')).body).toHaveLength(100);
+      expect((await replica()).readCount).toBeGreaterThan(0);
+    }, 20_000);
+
+    await servers[1].kill();
+
+    await until(async () => expect((await replica()).state).toBe('down'), 20_000);
+    expect((await sample.get('/accounts')).body).toHaveLength(100);
+  }, 60_000);
 });
 
 describeWithServer('DATABASE_URL', "the sample's tenants", (url) => {

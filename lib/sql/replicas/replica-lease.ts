@@ -3,7 +3,6 @@ import { borrow } from '../../context/borrow.js';
 import { describePoolKey } from '../../context/caller.js';
 import type { SharedLease } from '../../context/shared-lease.js';
 import { PoolError } from '../../core/index.js';
-import { noop } from '../../core/utils/promises.js';
 import { quote } from '../../core/utils/text.js';
 import type { LeaseRoute } from '../lease-route.interface.js';
 import type { Statement } from '../statement.js';
@@ -32,7 +31,7 @@ export interface LeaseRouter {
  * goes there.
  */
 export class ReplicaLease implements LeaseRoute {
-  private moving: Promise<void> | undefined = undefined;
+  private moving: Promise<unknown> | undefined = undefined;
   private hasOwnSession = false;
 
   constructor(
@@ -63,24 +62,26 @@ export class ReplicaLease implements LeaseRoute {
     );
   }
 
-  private move(reason: FallbackReason, context: AsyncContext): Promise<void> {
+  private move(reason: FallbackReason, context: AsyncContext): Promise<unknown> {
     const { shared } = this;
     const { pool, key, lease } = shared;
-    const moving = new Promise<void>((resolve, reject) => {
+    const moving = new Promise<SharedLease>((resolve, reject) => {
       lease.assertOpen();
       if (this.hasOwnSession || !shared.hasSession()) throw this.refusal(CANNOT_MOVE);
       const { holder = lease.holder!, maxWaitMillis } = callerIn(context);
       const { priority, group } = context.call ?? {};
-      const served = (successor: SharedLease) => {
-        this.open(successor);
-        shared.moveTo(successor);
-        this.router.countFallback(reason);
-        resolve();
-      };
       const request = { pool, key, holder, maxWaitMillis, priority, group };
-      void borrow(request, context.leases, served, reject);
+      void borrow(request, context.leases, resolve, reject);
     });
-    const ended = moving.catch(noop).then(() => (this.moving = undefined));
+    // This runs just before those who wait for the move, so no later statement can overtake theirs.
+    const ended = moving.then(
+      (successor) => {
+        shared.moveTo(successor);
+        this.open(successor);
+        this.router.countFallback(reason);
+      },
+      () => (this.moving = undefined),
+    );
     shared.holdUntil(ended);
     return (this.moving = moving);
   }

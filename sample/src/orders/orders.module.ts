@@ -10,19 +10,25 @@ import { OrdersController } from './orders.controller.js';
 import { OrdersSchema } from './orders.schema.js';
 import { OrdersService } from './orders.service.js';
 
+const factoryFor = (connectionString: string | undefined) =>
+  postgresFactory({ connectionString, options: `-c search_path=${settings.namespace}` });
+
+const replicas = settings.replicaUrl
+  ? [{ name: 'db-replica', useFactory: () => ({ factory: factoryFor(settings.replicaUrl) }) }]
+  : [];
+
 @Module({
   imports: [
     PoolModule.forFeatureAsync([
       {
         name: 'db',
         useFactory: () => ({
-          factory: postgresFactory({
-            connectionString: settings.databaseUrl,
-            options: `-c search_path=${settings.namespace}`,
-          }),
+          factory: factoryFor(settings.databaseUrl),
           config: { maxTotal: 10, minIdle: 2 },
+          readReplicas: { pools: replicas.map(({ name }) => name), maxLagMillis: '2s' },
         }),
       },
+      ...replicas,
     ]),
   ],
   controllers: [AccountsController, OrdersController],
