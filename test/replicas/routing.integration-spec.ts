@@ -217,11 +217,8 @@ for (const driver of DRIVERS) {
         await whilePaused(() =>
           onReplica(() =>
             pools.run('db', async (db: any) => {
-              const [, lost] = await Promise.all([
-                db.query('BEGIN'),
-                insert(db),
-                db.query('ROLLBACK'),
-              ]);
+              const [, lost] = await Promise.all([db.query('BEGIN'), insert(db)]);
+              await db.query('ROLLBACK');
               await db.query('BEGIN');
               const alsoLost = await insert(orm);
               await db.query('ROLLBACK');
