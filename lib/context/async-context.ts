@@ -2,7 +2,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Caller } from './caller.js';
 import type { HeldLock } from './lock.js';
-import type { ReadHistory } from './read-history.js';
+import { ReadHistory } from './read-history.js';
 import type { RunningRequest } from './running-request.interface.js';
 import type { SharedLease } from './shared-lease.js';
 
@@ -54,4 +54,14 @@ export function holderIn(context: AsyncContext): string | undefined {
 
 export function callerIn(context: AsyncContext): Caller {
   return context.call ?? { holder: context.request?.route };
+}
+
+/** `outer`, with the replicas of these pools allowed too. */
+export function onReplicas<Context extends AsyncContext>(
+  outer: Context,
+  names: readonly string[],
+): Context {
+  const { replicaReads: earlier, readHistory = new ReadHistory() } = outer;
+  const replicaReads = earlier ? [...new Set([...earlier, ...names])] : names;
+  return { ...outer, replicaReads, readHistory };
 }

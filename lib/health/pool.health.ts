@@ -28,9 +28,7 @@ export class PoolHealthIndicator {
     const { key, timeoutMillis = DEFAULT_TIMEOUT_MILLIS } = throwingFaults(name, (faults) =>
       readSettings(OPTION_TYPES, options, faults),
     ) as { key?: string; timeoutMillis?: number };
-    const pools = (name === undefined ? this.neededPools() : [name]).map((each) =>
-      this.pools.get(each),
-    );
+    const pools = name === undefined ? this.neededPools() : [this.pools.get(name)];
 
     let timer: NodeJS.Timeout | undefined;
     const timeUp = new Promise<Verdict>((resolve) => {
@@ -46,12 +44,10 @@ export class PoolHealthIndicator {
     return Object.fromEntries(results);
   }
 
-  private neededPools(): string[] {
-    const names = this.pools.names();
-    const replicas = names.flatMap((name) =>
-      Object.keys(DataSource.find(this.pools.get(name))?.router?.status().pools ?? {}),
-    );
-    return names.filter((name) => !replicas.includes(name));
+  private neededPools(): AnyPool[] {
+    const all = this.pools.names().map((name): AnyPool => this.pools.get(name));
+    const replicas = all.flatMap((pool) => DataSource.find(pool)?.router?.pools ?? []);
+    return all.filter((pool) => !replicas.includes(pool));
   }
 }
 

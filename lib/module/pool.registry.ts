@@ -13,6 +13,7 @@ import { describeError, describePool, quote } from '../core/utils/text.js';
 import type { AnyPool, PoolLocator } from '../nest/pool-locator.js';
 import { writeLog } from '../nest/pool-logger.js';
 import { DataSource } from '../sql/data-source.js';
+import { runOrmHooksWith } from '../orms/common/outer-transaction.js';
 import { AfterCommitHooks } from './after-commit-hooks.js';
 import type { AnyPoolFactory, PoolSettings } from './interfaces/pool-definition.interface.js';
 import { logBackgroundErrors, nestLogWriter } from './pool-log.js';
@@ -65,6 +66,7 @@ export class PoolRegistry implements PoolLocator {
       throw new PoolConfigError(name, faults);
     }
     logBackgroundErrors(pool);
+    runOrmHooksWith(pool, (holder, hook) => this.afterCommitHooks.run(name, holder, hook));
     if (replicas) DataSource.of(pool).expectReplicas(replicas.maxLagMillis);
     this.#pools.set(name, { pool, failFast: own.failFast, replicas });
     return pool;

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { holderIn, innermostLease } from '../context/async-context.js';
+import { holderIn, innermostLease, onReplicas } from '../context/async-context.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
   type BaseGenericObjectPool,
@@ -11,13 +11,7 @@ import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/poo
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
-import {
-  contextStorage,
-  currentContext,
-  locatorIn,
-  noScopeError,
-  onReplicas,
-} from '../nest/call-context.js';
+import { contextStorage, currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
 import type { TransactionOptions, UsePooledOptions } from '../nest/use-pooled-options.interface.js';
 import { DataSource } from '../sql/data-source.js';
 import type { PoolRegistry } from './pool.registry.js';

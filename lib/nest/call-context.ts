@@ -26,13 +26,6 @@ export function locatorIn<Own extends PoolLocator | undefined>(context: CallCont
   return context.locator?.overrides ? context.locator : own;
 }
 
-/** `outer`, with the replicas of these pools allowed too. */
-export function onReplicas(outer: CallContext, names: readonly string[]): CallContext {
-  const { replicaReads: earlier, readHistory = new ReadHistory() } = outer;
-  const replicaReads = earlier ? [...new Set([...earlier, ...names])] : names;
-  return { ...outer, replicaReads, readHistory };
-}
-
 /** Middleware, since the writes of guards and of other middleware come before any interceptor. */
 export function startReadHistory(_request: unknown, _response: unknown, next: () => void): void {
   contextStorage.run({ ...currentContext(), readHistory: new ReadHistory() }, next);

@@ -174,7 +174,8 @@ export class DataSource implements PoolExtension<object> {
 
     const needsCheckout = !transaction && (conduct.begins || sharing === 'checkout');
     const queue = held && StatementQueue.of(held);
-    const begins = conduct.begins ? request.modes : undefined;
+    const begins =
+      this.router && conduct.begins ? transactions.modesFor(request.modes!) : undefined;
     const moving = transaction ? undefined : queue?.route?.beforeUse(context, begins);
     if (moving) return moving.then(() => this.acquire(request, context, served, refused), refused);
     const serve = (shared: SharedLease) => {

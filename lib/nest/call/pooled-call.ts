@@ -1,4 +1,4 @@
-import { innermostLease, type RunningCall } from '../../context/async-context.js';
+import { innermostLease, onReplicas, type RunningCall } from '../../context/async-context.js';
 import { HeldLock } from '../../context/lock.js';
 import { ReadHistory } from '../../context/read-history.js';
 import { withLeases } from '../../context/shared-lease.js';
@@ -9,13 +9,7 @@ import type { PoolLocator } from '../pool-locator.js';
 import type { RequestContext } from '../request/request-context.js';
 import { followResult } from '../results/follow-result.js';
 import type { HeldCall } from '../results/hold-for-result.js';
-import {
-  currentContext,
-  NO_CONTEXT,
-  type CallContext,
-  contextStorage,
-  onReplicas,
-} from '../call-context.js';
+import { currentContext, NO_CONTEXT, type CallContext, contextStorage } from '../call-context.js';
 import { Claim } from './claim.js';
 import { type CallPlan, type PoolUse, valueOf } from './pool-use.js';
 import { checkTransactional, SqlClaim } from './sql-claim.js';

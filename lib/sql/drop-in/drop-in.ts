@@ -38,6 +38,8 @@ export class DropIn {
     private readonly options: DropInOptions,
     /** The function that made it, which names its leases when nothing else does. */
     maker: string,
+    /** Throws if a connection is not fit for the ORM's settings. */
+    private readonly check?: (object: object, isReplica: boolean) => void,
   ) {
     this.nameAfter = holderNamer(maker);
     this.source = DataSource.of(pool);
@@ -83,6 +85,13 @@ export class DropIn {
         nameAfter: isUnnamed ? this.nameAfter : undefined,
         onReleased: this.forget,
       });
+      try {
+        const { lease, lender } = acquisition.shared;
+        this.check?.(lease.object, lender !== this.pool);
+      } catch (error) {
+        checkout.release();
+        return refuse(error);
+      }
       this.waiting--;
       this.remember(checkout);
       served(checkout);

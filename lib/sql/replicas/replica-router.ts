@@ -62,6 +62,10 @@ export class ReplicaRouter implements LeaseRouter {
     private readonly maxLagMillis: number,
   ) {}
 
+  get pools(): readonly AnyPool[] {
+    return this.replicas;
+  }
+
   async start(replicas: readonly AnyPool[]): Promise<void> {
     const { primary, replication, maxLagMillis } = this;
     if (replicas.length === 0) return;
