@@ -2,7 +2,7 @@ import { borrow, leasesInTheWay } from '../context/borrow.js';
 import type { Caller } from '../context/caller.js';
 import { joinable, SharedLease } from '../context/shared-lease.js';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
-import type { PoolExtension } from '../core/interfaces/pool-internals.interface.js';
+import type { InternalLease, PoolExtension } from '../core/interfaces/pool-internals.interface.js';
 import { noop } from '../core/utils/promises.js';
 import { fakeDialect } from './fake-dialect.js';
 import { HandleClient } from './legacy/handle-client.js';
@@ -112,6 +112,13 @@ export class DataSource implements PoolExtension<object> {
       source.addConnectHook((object) => this.runConnectHooks(object));
     }
     await router.start(replicas);
+  }
+
+  /** The open leases of the pool and of its replicas. */
+  leases(): InternalLease<object>[] {
+    return [this.pool, ...(this.router?.pools ?? [])].flatMap(({ internals }) =>
+      internals.leases(),
+    );
   }
 
   addDropIn(): void {

@@ -171,7 +171,8 @@ export abstract class SqlClient implements StatementSink {
   protected send(statement: Statement, transaction: Transaction | undefined): void {
     this.assertUsable(transaction);
     const queue = transaction?.queue ?? this.queue;
-    if (statement.isTiedToConnection && queue !== this.home) throw preparedElsewhere(queue);
+    if (queue !== this.home && statement.isForeignTo(queue.connection))
+      throw preparedElsewhere(queue);
     queue.route?.onSend(statement, transaction?.modes);
     const submission = this.submissionOf(statement);
     if (transaction) transaction.submit(submission);

@@ -31,8 +31,8 @@ export abstract class Statement<Connection = unknown> {
     return false;
   }
 
-  /** Whether it means something only on the connection that it was made on. */
-  get isTiedToConnection(): boolean {
+  /** Whether it refers to something that another connection has prepared. */
+  isForeignTo(_connection: Connection): boolean {
     return false;
   }
 

@@ -26,7 +26,7 @@ export interface Command extends EventEmitter {
   /** The text of a statement being prepared. */
   query?: string;
   /** The prepared statement being executed. */
-  statement?: { query?: string };
+  statement?: { _connection?: CoreConnection; query?: string };
   /** Absent from a command whose caller listens to its events, or reads its stream. */
   onResult?: Callback;
   _queryOptions?: Record<string, unknown>;

@@ -30,7 +30,6 @@ const RESET: Control[] = [{ kind: 'reset', text: '' }];
 /** One of mysql2's commands: a query, either half of an `execute()`, or a reset of the session. */
 export class MysqlStatement extends Statement<MysqlTarget> {
   private readonly hasCallback: boolean;
-  private readonly wasPrepared: boolean;
   /** Set while it runs, if its caller listens to its events. */
   private runningOn: CoreConnection | undefined = undefined;
 
@@ -42,7 +41,6 @@ export class MysqlStatement extends Statement<MysqlTarget> {
     super(sql ?? command.query, isReset ? RESET : parseControls(sql, MYSQL_SYNTAX));
     const onResult = callbackOf(command);
     this.hasCallback = !!onResult;
-    this.wasPrepared = !!command.statement;
     // mysql2 calls back in the context of its socket, which knows nothing of the caller's transaction.
     const resource = new AsyncResource('PooledQuery');
     if (onResult) {
@@ -59,8 +57,8 @@ export class MysqlStatement extends Statement<MysqlTarget> {
   }
 
   /** A statement that was prepared earlier has a number, which is another's on another connection. */
-  override get isTiedToConnection(): boolean {
-    return this.wasPrepared;
+  override isForeignTo({ core }: MysqlTarget): boolean {
+    return (this.command.statement?._connection ?? core) !== core;
   }
 
   /** A listener that pauses the connection is a reader too. */

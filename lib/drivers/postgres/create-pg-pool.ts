@@ -5,6 +5,7 @@ import { noop } from '../../core/utils/promises.js';
 import { OrmLink } from '../../orms/common/orm-link.js';
 import { type Settings, settingsCheck } from '../../orms/common/settings-check.js';
 import { serveAsConnectionPool } from '../../orms/knex/connection-pool-option.js';
+import { DataSource } from '../../sql/data-source.js';
 import { asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
@@ -177,9 +178,13 @@ class PgDropIn {
   private greet(client: pg.Client): Promise<unknown> | undefined {
     const { face, dropIn } = this;
     let wasIdle = false;
+    // Every drop-in adds its own, and TypeORM makes one for each of its slaves.
+    client.setMaxListeners(client.getMaxListeners() + 2);
     // Ahead of the factory's listener, which ends the lease.
     client.prependOnceListener('error', () => {
-      wasIdle = !dropIn.pool.internals.leases().some((lease) => lease.object === client);
+      wasIdle = !DataSource.of(dropIn.pool)
+        .leases()
+        .some((lease) => lease.object === client);
     });
     client.once('error', (error) => {
       if (wasIdle && face.listenerCount('error') > 0) face.emit('error', error, client);

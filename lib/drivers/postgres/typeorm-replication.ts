@@ -1,3 +1,4 @@
+import { setImmediate } from 'node:timers';
 import type pg from 'pg';
 import { asReplicaRead, warnUnlessReplicated } from '../../orms/common/replica-reads.js';
 import type { SqlPool } from '../../sql/drop-in/drop-in-options.js';
@@ -36,10 +37,12 @@ export function routingSlaves(Base: typeof pg.Pool, pool: SqlPool): typeof pg.Po
         if (slaves.has(this)) return asReplicaRead(pool, () => checkOut(callback));
         if (++checkouts === 2) tried.delete(this);
         if (checkouts > 1 || !callback) return checkOut(callback);
-        return checkOut((error, ...rest) => {
+        const answer: Connected = (error, ...rest) => {
           if (!error && checkouts === 1) noteTrial(this);
           callback(error, ...rest);
-        });
+        };
+        // Each gets a turn of its own, so that what follows from two data sources' trials cannot mix.
+        return checkOut((...outcome) => setImmediate(answer, ...outcome));
       };
       Object.assign(this, { connect });
     }

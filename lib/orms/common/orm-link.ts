@@ -128,8 +128,8 @@ export class OrmLink {
   async cancel(client: object): Promise<void> {
     const { pool, driver } = this;
     const connection: unknown = Reflect.get(client, CONNECTION);
-    const lease = [pool, ...(DataSource.of(pool).router?.pools ?? [])]
-      .flatMap(({ internals }) => internals.leases())
+    const lease = DataSource.of(pool)
+      .leases()
       .find(({ object }) => driver.connectionOf(object) === connection);
     if (lease) await driver.cancel(lease.object, AbortSignal.timeout(CANCEL_LIMIT_MILLIS));
   }
