@@ -111,12 +111,15 @@ export const comparisons: Comparison[] = [
       (name) => [name, delay],
     ),
   })),
-  ...['replica: true', 'PoolService.onReplica()'].map((ours) => ({
+  ...[
+    ['replica: true', "the replica's own drop-in"],
+    ['PoolService.onReplica()', "the replica's own drop-in", 'the same, in an async context'],
+  ].map((names) => ({
     suite: 'replicas',
     title: 'A read on a replica',
     trial: 'replica',
     roundMillis: 300,
-    contenders: named([ours, "the replica's own drop-in"], (name) => [name]),
+    contenders: named(names, (name) => [name]),
   })),
   ...[
     { job: 'text', title: 'Bytes of text in one statement', size: 1_000_000 },

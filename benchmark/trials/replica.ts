@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { PoolModule, PoolService } from 'nestjs-pool';
@@ -8,6 +9,12 @@ const contenders = {
   "the replica's own drop-in"(pools: PoolService) {
     const db = createPgPool(pools.get('replica'));
     return () => db.query(SELECT, values);
+  },
+  /** Every request of an app has one, and before Node 24 the first slows down all promises. */
+  'the same, in an async context'(pools: PoolService) {
+    const db = createPgPool(pools.get('replica'));
+    const storage = new AsyncLocalStorage();
+    return () => storage.run({}, () => db.query(SELECT, values));
   },
   'replica: true'(pools: PoolService) {
     const db = createPgPool(pools.get('db'), { replica: true });
