@@ -36,7 +36,12 @@ export interface AsyncContext {
   readonly readHistory?: ReadHistory | undefined;
 }
 
-export const NO_CONTEXT: AsyncContext = { leases: [] };
+/** It has the fields that copies of it set, since adding one to a copy is slow. */
+export const NO_CONTEXT: AsyncContext = {
+  leases: [],
+  replicaReads: undefined,
+  readHistory: undefined,
+};
 
 /** The package's only store. Before Node 24, each one in use slows down every promise. */
 export const contextStorage = new AsyncLocalStorage<AsyncContext>();

@@ -4,11 +4,15 @@ import type { Control } from './parse-controls.js';
 /** Hears how a statement ended, and whether the server is in a transaction, if its reply says. */
 export type Done = (error: unknown, inTransaction?: boolean) => void;
 
+export interface ErrorExplainer {
+  explain(error: unknown): unknown;
+}
+
 /** One call of a driver's `query()`, which can be sent later, or answered without being sent. */
 export abstract class Statement<Connection = unknown> {
   /** Where it was asked for. */
   readonly context: AsyncContext = currentContext();
-  private explainer: ((error: unknown) => unknown) | undefined = undefined;
+  private explainer: ErrorExplainer | undefined = undefined;
 
   constructor(
     readonly text: string | undefined,
@@ -42,12 +46,12 @@ export abstract class Statement<Connection = unknown> {
   }
 
   /** Has its caller get what `explainer` makes of the server's error. */
-  explainErrors(explainer: (error: unknown) => unknown): void {
+  explainErrors(explainer: ErrorExplainer): void {
     this.explainer = explainer;
   }
 
   protected explain(error: unknown): unknown {
-    return error && this.explainer ? this.explainer(error) : error;
+    return error && this.explainer ? this.explainer.explain(error) : error;
   }
 
   /** Whether the driver may send it before earlier ones have been answered. */

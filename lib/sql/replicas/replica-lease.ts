@@ -57,9 +57,11 @@ export class ReplicaLease implements LeaseRoute {
     const { replication } = this.router;
     if (!within && statement.text && mayChangeSession(statement.text, replication.syntax))
       this.hasOwnSession = true;
-    statement.explainErrors((error) =>
-      replication.isWriteRefusal(error) ? this.refusal(WROTE, error) : error,
-    );
+    statement.explainErrors(this);
+  }
+
+  explain(error: unknown): unknown {
+    return this.router.replication.isWriteRefusal(error) ? this.refusal(WROTE, error) : error;
   }
 
   private move(reason: FallbackReason, context: AsyncContext): Promise<unknown> {

@@ -4,6 +4,7 @@ import type { SharedLease } from '../../context/shared-lease.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolError, PoolTimeoutError } from '../../core/index.js';
 import { readClock } from '../../core/utils/clock.js';
+import { Link, LinkedList } from '../../core/utils/linked-list.js';
 import type { LeaseRoute } from '../lease-route.interface.js';
 import type { TransactionModes } from '../transaction-modes.interface.js';
 import { type LeaseRouter, ReplicaLease } from './replica-lease.js';
@@ -21,6 +22,11 @@ const WITHDRAWN = new Error('The replica can no longer serve this read');
 
 type Choice = Replica | FallbackReason;
 
+interface Wait {
+  readonly replica: Replica;
+  withdraw(reason: unknown): void;
+}
+
 export interface RoutedRequest extends LeaseRequest {
   /** Declares a read, whatever the context says. */
   readonly replica?: boolean | undefined;
@@ -31,8 +37,8 @@ export class ReplicaRouter implements LeaseRouter {
   private replicas: readonly AnyPool[] = [];
   /** Unset before start-up, and if there is no replica to watch. */
   private watch: ReplicaWatch | undefined = undefined;
-  /** The borrows that wait for a replica, each with the way to withdraw it. */
-  private readonly waiting = new Map<(reason: unknown) => void, Replica>();
+  /** The borrows that wait for a replica. */
+  private readonly waiting = new LinkedList<Wait>();
   private turn = 0;
   private readonly reads = new Map<AnyPool, number>();
   private readonly fallbacks = {
@@ -97,18 +103,18 @@ export class ReplicaRouter implements LeaseRouter {
 
     const { pool } = replica;
     const { key, holder, maxWaitMillis, priority, group } = request;
-    let withdraw: ((reason: unknown) => void) | undefined;
-    const onWait = (given: (reason: unknown) => void) => {
-      this.waiting.set((withdraw = given), replica);
-      request.onWait?.(given);
+    let wait: Link<Wait> | undefined;
+    const onWait = (withdraw: (reason: unknown) => void) => {
+      this.waiting.append((wait = new Link({ replica, withdraw })));
+      request.onWait?.(withdraw);
     };
     const onLease = (shared: SharedLease) => {
-      if (withdraw) this.waiting.delete(withdraw);
+      wait?.leave();
       this.reads.set(pool, (this.reads.get(pool) ?? 0) + 1);
       return served(shared);
     };
     const onError = (error: unknown) => {
-      if (withdraw) this.waiting.delete(withdraw);
+      wait?.leave();
       if (isOutage(error)) {
         replica.failed(UNREACHABLE);
         this.withdrawFrom(replica);
@@ -201,7 +207,14 @@ export class ReplicaRouter implements LeaseRouter {
   }
 
   private withdrawFrom(replica: Replica): void {
-    for (const [withdraw, awaited] of this.waiting) if (awaited === replica) withdraw(WITHDRAWN);
+    for (let link = this.waiting.first; link;) {
+      const { value, next } = link;
+      if (value.replica === replica) {
+        link.leave();
+        value.withdraw(WITHDRAWN);
+      }
+      link = next;
+    }
   }
 }
 
