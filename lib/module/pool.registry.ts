@@ -132,12 +132,8 @@ export class PoolRegistry implements PoolLocator {
     if (hooks.isBusy) await hooks.finished(limit);
     const timeoutMillis = timeLeft();
     const pools = [...this.#pools.values()].map(({ pool }) => pool);
-    await Promise.all(
-      pools.flatMap((pool) => [
-        DataSource.find(pool)?.router?.stop(),
-        pool.close({ timeoutMillis }),
-      ]),
-    );
+    const stopping = pools.flatMap((pool) => DataSource.find(pool)?.router?.stop() ?? []);
+    await Promise.all([...stopping, ...pools.map((pool) => pool.close({ timeoutMillis }))]);
     if (hooks.isBusy) await hooks.finished(timeLeft());
     hooks.abandon();
   }

@@ -24,7 +24,7 @@ const SERVERS = [
     type: 'postgres',
     entry: postgresEntry,
     createDriver: postgresEntry.createPgDriver,
-    async startServers() {
+    startServers: async () => {
       const primary = await ThrowawayPostgres.start();
       return [primary, await primary.startStandby()];
     },
@@ -35,7 +35,7 @@ const SERVERS = [
     type: 'mysql',
     entry: mysqlEntry,
     createDriver: mysqlEntry.createMysqlDriver,
-    async startServers() {
+    startServers: async () => {
       const primary = await ThrowawayMysql.start({ binlog: true });
       return [primary, await primary.startReplica()];
     },

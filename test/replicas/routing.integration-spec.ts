@@ -396,6 +396,24 @@ for (const driver of DRIVERS) {
       await soon(() => expect(proxy.open).toBe(keys.length + 1));
     });
 
+    it('is not misled by keys that lead nowhere, and looks only a few up at once', async () => {
+      let asked = 0;
+      const only = (url) => (key) =>
+        key === 'real' ? url : Promise.reject(new Error(`${++asked}`));
+      const sources = [only(cluster.primary.url), only(cluster.replicas[0].url)];
+      const { pool, pools, onReplica, states } = await cluster.boot({ sources });
+      const read = (key: string) => onReplica(() => pools.run('db', where, { key }));
+      await soon(async () => expect(await read('real')).toBe('db-1'));
+
+      const outcomes = await Promise.allSettled(
+        Array.from({ length: 50 }, (_, n) => read(`x${n}`)),
+      );
+
+      expect(new Set(outcomes.map(({ status }) => status))).toEqual(new Set(['rejected']));
+      expect(asked - pool.stats().createFailedCount).toBeLessThanOrEqual(8);
+      expect([await states(), await read('real')]).toEqual([['ready'], 'db-1']);
+    });
+
     it("keeps one key's reads on its replica while another's is down", async () => {
       const proxy = await cluster.proxyTo(cluster.replicas[0]);
       proxy.refuse();

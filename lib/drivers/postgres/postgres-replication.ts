@@ -34,7 +34,10 @@ export const postgresReplication: Replication<Client> = {
   database: 'PostgreSQL',
   syntax: POSTGRES_SYNTAX,
 
-  useAsReplica: (client) => void PgConnection.of(client).origin.health.expectReadOnly(),
+  useAsReplica(client) {
+    PgConnection.of(client).origin.health.expectReadOnly();
+    return undefined;
+  },
 
   async readerFor(client) {
     (client.connection.stream as Partial<Socket>).unref?.();

@@ -71,10 +71,11 @@ export class KeyedMonitors {
     locations.delete(key);
     if (locations.size === MAX_KEYS) locations.delete(locations.keys().next().value!);
     locations.set(key, { monitor, servers, foundAt: performance.now() });
-    if (shared || inUse.size < MAX_MONITORS) inUse.set(monitor, true);
+    // Keys come from requests, and one that leads nowhere must not make a replica look down.
+    if (shared || (own.hasReachedPrimary && inUse.size < MAX_MONITORS)) inUse.set(monitor, true);
     this.timer ??= startTimer(() => this.sweep(), KEEP_MILLIS);
     if (!inUse.has(own)) await own.stop();
-    // A key past the limit keeps its place for a while, or each of its reads would connect.
+    // A key that has no monitor keeps its place for a while, or each of its reads would connect.
     if (inUse.has(monitor)) lookups.delete(key);
     else startTimer(() => lookups.delete(key), 1000);
   }

@@ -64,6 +64,10 @@ export class LagMonitor {
     return JSON.stringify([this.primaryServer, ...this.watched.map(({ server }) => server)]);
   }
 
+  get hasReachedPrimary(): boolean {
+    return this.primaryServer !== undefined;
+  }
+
   /** Resolves after the first check of every server. Never rejects. */
   start(): Promise<unknown> {
     return detached(() => this.check());
