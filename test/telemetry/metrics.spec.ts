@@ -226,3 +226,14 @@ describe('histograms and counters', () => {
 it.each([undefined, 'db', { create }])('instrumentPool() refuses %j', async (value) => {
   await expect(instrumentPool(value as never)).rejects.toThrow('needs a pool, but got');
 });
+
+describe('the statement cache', () => {
+  it('counts hits, misses and resends', async () => {
+    await poolOf({}, { statementCache: { hitCount: 7, missCount: 2, resentCount: 1 } });
+    expect(await series()).toMatchObject({
+      'nestjs_pool.statement_cache.statements a hit': 7,
+      'nestjs_pool.statement_cache.statements a miss': 2,
+      'nestjs_pool.statement_cache.statements a resent': 1,
+    });
+  });
+});

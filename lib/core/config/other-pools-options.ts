@@ -144,7 +144,11 @@ const ROWS: [names: string, Equivalent][] = [
     { note: 'Leave it out: use stats(), or nestjs-pool/otel' },
   ],
   [
-    'driverClassName dataSourceClassName jdbcInterceptors poolPreparedStatements maxOpenPreparedStatements',
+    'poolPreparedStatements maxOpenPreparedStatements',
+    { note: 'Give it to postgresFactory, in its second argument' },
+  ],
+  [
+    'driverClassName dataSourceClassName jdbcInterceptors',
     { note: 'Leave it out: that is up to the driver' },
   ],
 ];

@@ -11,7 +11,10 @@ import { OrdersSchema } from './orders.schema.js';
 import { OrdersService } from './orders.service.js';
 
 const factoryFor = (connectionString: string | undefined) =>
-  postgresFactory({ connectionString, options: `-c search_path=${settings.namespace}` });
+  postgresFactory(
+    { connectionString, options: `-c search_path=${settings.namespace}` },
+    { poolPreparedStatements: true },
+  );
 
 const replicas = settings.replicaUrl
   ? [{ name: 'db-replica', useFactory: () => ({ factory: factoryFor(settings.replicaUrl) }) }]

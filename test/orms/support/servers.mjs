@@ -11,7 +11,8 @@ export const databaseOf = (pool) => pool.use((db) => db.database ?? db.config.da
 export const postgres = {
   name: 'PostgreSQL',
   variable: 'DATABASE_URL',
-  factory: postgresFactory,
+  factory: (source, options) =>
+    postgresFactory(source, { poolPreparedStatements: true, ...options }),
   urlOption: 'connectionString',
   drop: (name) => `DROP DATABASE ${name} WITH (FORCE)`,
   sleep: (seconds) => `SELECT pg_sleep(${seconds})::text`,
