@@ -462,6 +462,30 @@ for (const driver of DRIVERS) {
       });
     });
 
+    it("caches a replica's statements, through a migration on the primary", async () => {
+      await cluster.primary.query('CREATE TABLE cached AS SELECT 1 AS id');
+      await cluster.caughtUp();
+      const sources = [cluster.primary.url, cluster.replicas[0].url];
+      const options = { poolPreparedStatements: true };
+      const { orm, pools, onReplica } = await cluster.start({ sources, options });
+      const read = async () => (await orm.query('SELECT * FROM cached WHERE id = $1', [1])).rows;
+      const inSnapshot = () => pools.transaction('db', read, { readOnly: true });
+
+      for (const [index, work] of [read, inSnapshot].entries()) {
+        for (let turn = 0; turn < 10; turn++) await onReplica(work);
+        await cluster.primary.query(`ALTER TABLE cached ADD c${index} int DEFAULT 7`);
+        await cluster.caughtUp();
+        expect(await onReplica(work)).toMatchObject([{ id: 1, [`c${index}`]: 7 }]);
+      }
+      for (let turn = 0; turn < 10; turn++) {
+        const write = onReplica(() => orm.query('DELETE FROM cached WHERE id = $1', [1]));
+        await expect(write).rejects.toMatchObject({ code: 'REPLICA_READ_ONLY' });
+      }
+
+      expect(pools.get('db-1').stats().statementCache!.hitCount).toBeGreaterThan(10);
+      expect(pools.get('db').stats().borrowedCount).toBe(0);
+    });
+
     it("gives a replica's connection the tenant's settings", async () => {
       const tenants = new AsyncLocalStorage<string>();
       const options = { session: () => ({ 'app.tenant': tenants.getStore() }) };
