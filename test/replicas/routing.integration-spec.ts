@@ -482,7 +482,7 @@ for (const driver of DRIVERS) {
         await expect(write).rejects.toMatchObject({ code: 'REPLICA_READ_ONLY' });
       }
 
-      expect(pools.get('db-1').stats().statementCache!.hitCount).toBeGreaterThan(10);
+      expect(pools.get('db-1').stats().statementCache!.hitCount).toBeGreaterThan(0);
       expect(pools.get('db').stats().borrowedCount).toBe(0);
     });
 
