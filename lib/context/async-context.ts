@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Caller } from './caller.js';
+import type { Cancellation } from './cancellation.js';
 import type { HeldLock } from './lock.js';
 import { ReadHistory } from './read-history.js';
 import type { RunningRequest } from './running-request.interface.js';
@@ -34,6 +35,7 @@ export interface AsyncContext {
   /** The names of the pools whose replicas may serve the running code. */
   readonly replicaReads?: readonly string[] | undefined;
   readonly readHistory?: ReadHistory | undefined;
+  readonly cancellation?: Cancellation | undefined;
 }
 
 /** It has the fields that copies of it set, since adding one to a copy is slow. */
@@ -48,6 +50,29 @@ export const contextStorage = new AsyncLocalStorage<AsyncContext>();
 
 export function currentContext(): AsyncContext {
   return contextStorage.getStore() ?? NO_CONTEXT;
+}
+
+const originals = new WeakMap<AsyncContext, AsyncContext>();
+
+/** A context with some fields changed, which still owns whatever `context` does. */
+export function variantOf<Context extends AsyncContext>(
+  context: Context,
+  changes: Partial<Context>,
+): Context {
+  const variant = { ...context, ...changes };
+  originals.set(variant, originalOf(context));
+  return variant;
+}
+
+export function originalOf(context: AsyncContext): AsyncContext {
+  return originals.get(context) ?? context;
+}
+
+/** Calls `fn` so that nothing which cancels the running call reaches it. */
+export function uncancellable<Result>(fn: () => Result): Result {
+  const context = currentContext();
+  if (!context.cancellation) return fn();
+  return contextStorage.run(variantOf(context, { cancellation: undefined }), fn);
 }
 
 export function innermostLease(context: AsyncContext, pool: AnyPool): SharedLease | undefined {
@@ -70,5 +95,7 @@ export function onReplicas<Context extends AsyncContext>(
 ): Context {
   const { replicaReads: earlier, readHistory = new ReadHistory() } = outer;
   const replicaReads = earlier ? [...new Set([...earlier, ...names])] : names;
-  return { ...outer, replicaReads, readHistory };
+  // Only a context with a lease can own anything, and recording a variant is a cost of every read.
+  if (outer.leases.length === 0) return { ...outer, replicaReads, readHistory };
+  return variantOf(outer, { replicaReads, readHistory } as Partial<Context>);
 }

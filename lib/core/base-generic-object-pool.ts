@@ -262,9 +262,11 @@ export abstract class BaseGenericObjectPool<T extends object, Config> {
 
   private async lendPrepared(key: unknown, options: BorrowOptions | undefined) {
     const session = this.engine.factory.session?.wanted();
-    const lease = await this.engine.borrow(this.checkKey(key), options);
+    const checked = this.checkKey(key);
+    const lease = await this.engine.borrow(checked, options);
     const preparing = this.engine.prepare(lease, session);
     if (preparing) await preparing;
+    this.engine.extension?.onPlainLease(lease, checked);
     return lease;
   }
 

@@ -1,5 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { holderIn, innermostLease, onReplicas } from '../context/async-context.js';
+import { signalOf } from '../context/cancellation-signal.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
   type BaseGenericObjectPool,
@@ -7,12 +8,17 @@ import {
   PoolConfigError,
 } from '../core/index.js';
 import { describeValue } from '../core/utils/text.js';
+import { BLOCK_TRIGGERS, readTriggers, withTimeLimits } from '../nest/call/cancel-triggers.js';
 import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/pool-use.js';
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
 import { contextStorage, currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
-import type { TransactionOptions, UsePooledOptions } from '../nest/use-pooled-options.interface.js';
+import type {
+  CancellableOptions,
+  TransactionOptions,
+  UsePooledOptions,
+} from '../nest/use-pooled-options.interface.js';
 import { DataSource } from '../sql/data-source.js';
 import type { PoolRegistry } from './pool.registry.js';
 
@@ -24,6 +30,11 @@ export interface RunOptions extends UsePooledOptions {
 export interface RunTransactionOptions extends TransactionOptions {
   /** Names the block in errors and leak reports. */
   holder?: string;
+}
+
+export interface RunCancellableOptions extends CancellableOptions {
+  /** Cancels the block when it aborts. */
+  signal?: AbortSignal | undefined;
 }
 
 /* oxlint-disable typescript/no-explicit-any -- TypeScript infers no type argument once one is given */
@@ -87,6 +98,23 @@ export class PoolService {
   }
 
   /**
+   * Runs `work` as a `@Cancellable()` method is run. It settles as `work` does, which hears of a
+   * cancellation from its statements and from `signal()`.
+   */
+  async cancellable<Result>(
+    work: () => Result | PromiseLike<Result>,
+    options?: RunCancellableOptions,
+  ): Promise<Result> {
+    if (typeof work !== 'function') {
+      const fault = `cancellable() needs a function, not ${describeValue(work)}`;
+      throw new PoolConfigError(undefined, [fault]);
+    }
+    const triggers = readTriggers(BLOCK_TRIGGERS, options);
+    const plan = { label: 'PoolService.cancellable', uses: [], triggers };
+    return this.start(plan, () => work()) as Promise<Result>;
+  }
+
+  /**
    * Calls `fn` after the running transaction's outermost commit, outside it, and never if it rolls
    * back. With no transaction, calls it at once. Only shutdown waits for `fn`. Its errors are logged.
    */
@@ -118,10 +146,18 @@ export class PoolService {
     return this.registry.names();
   }
 
-  /** Aborts if the running call's lease is revoked, or if nobody awaits its request any more. */
+  /**
+   * Aborts if the running call is cancelled, its lease is revoked, or nobody awaits its request any
+   * more. A cancellable call need hold no lease.
+   */
   signal(name: PoolName = DEFAULT_POOL_NAME): AbortSignal {
     const context = currentContext();
-    const shared = innermostLease(context, locatorIn(context, this.registry).get(name));
+    const cancellation = context.cancellation?.current;
+    if (cancellation && name === DEFAULT_POOL_NAME && !this.registry.has(name))
+      return signalOf(cancellation, undefined, undefined);
+    const pool = locatorIn(context, this.registry).get(name);
+    const shared = innermostLease(context, pool);
+    if (cancellation) return signalOf(cancellation, pool, shared?.signal);
     if (!shared) throw noScopeError(name, 'PoolService.signal() was called');
     return shared.signal;
   }
@@ -134,21 +170,17 @@ export class PoolService {
   ): Promise<unknown> {
     try {
       const plan = this.planFor(method, name, options);
-      const context = currentContext();
-      const invoke = (call: PooledCall) => work(call.handleOf(0)!);
-      const locator = locatorIn(context, this.registry);
-      const { outcome } = PooledCall.start({
-        plan,
-        locator,
-        context,
-        isHandler: false,
-        args: [],
-        invoke,
-      });
-      return Promise.resolve(outcome);
+      return this.start(plan, (call) => work(call.handleOf(0)!));
     } catch (error) {
       return Promise.reject(error);
     }
+  }
+
+  private start(plan: CallPlan, invoke: (call: PooledCall) => unknown): Promise<unknown> {
+    const context = currentContext();
+    const locator = locatorIn(context, this.registry);
+    const work = { plan, locator, context, isHandler: false, args: [], invoke };
+    return Promise.resolve(PooledCall.start(work).outcome);
   }
 
   private planFor(method: 'run' | 'transaction', name: string, options?: RunOptions): CallPlan {
@@ -162,7 +194,7 @@ export class PoolService {
     if (use.key && !this.registry.get(name).internals.isKeyed) {
       throw new PoolConfigError(name, [`${method}() gives a key, but the pool is not keyed`]);
     }
-    return { label, uses: [use] };
+    return { label, uses: [use], triggers: withTimeLimits(undefined, [use]) };
   }
 }
 

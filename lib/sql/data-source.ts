@@ -1,7 +1,9 @@
+import { currentContext } from '../context/async-context.js';
 import { borrow, leasesInTheWay } from '../context/borrow.js';
 import type { Caller } from '../context/caller.js';
 import { joinable, SharedLease } from '../context/shared-lease.js';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
+import { cancelledError } from '../core/errors/cancelled-error.js';
 import type { InternalLease, PoolExtension } from '../core/interfaces/pool-internals.interface.js';
 import { noop } from '../core/utils/promises.js';
 import { fakeDialect } from './fake-dialect.js';
@@ -9,7 +11,8 @@ import { HandleClient } from './legacy/handle-client.js';
 import type { LeaseRoute } from './lease-route.interface.js';
 import { replicationOf } from './replicas/check-replicas.js';
 import { ReplicaRouter, type RoutedRequest } from './replicas/replica-router.js';
-import type { SqlDialect } from './sql-connection.js';
+import type { SqlClient } from './sql-client.js';
+import { SqlConnection, type SqlDialect } from './sql-connection.js';
 import { StatementQueue } from './statement-queue.js';
 import type { SqlContext } from './transaction-context.js';
 import { type Conduct, TransactionManager } from './transaction-manager.js';
@@ -83,7 +86,7 @@ export class DataSource implements PoolExtension<object> {
   static adopt(object: object): SharedLease | undefined {
     const pool = DataSource.byObject.get(object)?.pool;
     const lease = pool?.internals.leases().find((each) => each.object === object);
-    return lease && new SharedLease(pool!, lease.describe(0).key, lease);
+    return lease && new SharedLease(pool!, lease.describe(0, false).key, lease);
   }
 
   get hasDropIn(): boolean {
@@ -146,6 +149,23 @@ export class DataSource implements PoolExtension<object> {
     return pending;
   }
 
+  /** The statements of a plain lease go straight to the driver, unless they may have to be cancelled. */
+  onPlainLease(lease: InternalLease<object>, key: string | undefined): void {
+    const { pool, dialect } = this;
+    if (currentContext().cancellation?.current && dialect && dialect !== fakeDialect)
+      this.queueOf(new SharedLease(pool, key, lease), dialect);
+  }
+
+  /** Stops the statement that a lease is running, for an operator. Returns `false` if it cannot. */
+  cancelStatement({ object, holder }: InternalLease<object>): boolean {
+    const cancelled = { cause: 'operator', holder } as const;
+    const client = SqlConnection.find(object)?.sink as SqlClient | undefined;
+    return !!client?.queue.cancelRunning((text) => {
+      this.pool.internals.reportCancel(cancelled);
+      return cancelledError(this.pool.name, cancelled, text);
+    });
+  }
+
   /**
    * Gives a caller the connection of its transaction, or else its caller's lease, or else a new one.
    * It calls `served` or `refused`, at once if it can, and returns what that returns.
@@ -162,6 +182,7 @@ export class DataSource implements PoolExtension<object> {
     let transaction: Transaction | undefined;
     let held: SharedLease | undefined;
     try {
+      if (request.cancellation?.isCancelled) throw request.cancellation.errorFor(this.pool);
       const around = sharing === 'never' ? undefined : transactions.current(context, request);
       // Whether the caller may run on its own is not known until that commit has ended.
       if (around?.isCommitting && propagation !== 'requiresNew')
@@ -253,7 +274,7 @@ export class DataSource implements PoolExtension<object> {
     begins: TransactionModes | undefined,
     needsCheckout: boolean,
   ): Promise<SharedLease> {
-    const { caller } = request;
+    const { caller, cancellation } = request;
     const held = busy.shared!;
     return new Promise((resolve, reject) => {
       let isSettled = false;
@@ -261,6 +282,7 @@ export class DataSource implements PoolExtension<object> {
       const settle = (shared: SharedLease | undefined, error?: unknown) => {
         if (isSettled) return void shared?.letGo();
         isSettled = true;
+        link?.leave();
         // Until the caller's code goes on, nobody else may take it.
         if (shared === held && needsCheckout) busy.checkOut(caller);
         withdrawBorrow(WITHDRAWN);
@@ -268,6 +290,10 @@ export class DataSource implements PoolExtension<object> {
         if (shared) resolve(shared);
         else reject(error);
       };
+      const link = cancellation?.onCancel(() => {
+        withdraw();
+        settle(undefined, cancellation.errorFor(this.pool));
+      });
       const withdraw = busy.whenFree({
         caller,
         start: () => settle(held),

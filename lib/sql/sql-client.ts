@@ -4,6 +4,7 @@ import { type Caller, describePoolKey } from '../context/caller.js';
 import { wantedSession } from '../context/shared-lease.js';
 import { PoolError } from '../core/index.js';
 import { DONE, noop } from '../core/utils/promises.js';
+import { cancelWith } from './cancel/cancel-transaction.js';
 import { type Control, isEnd, leavesOpen } from './parse-controls.js';
 import type { ServerDefinition } from './server-transaction.js';
 import type { StatementSink } from './sql-connection.js';
@@ -284,9 +285,12 @@ export abstract class SqlClient implements StatementSink {
         this.begin(definition, undefined, context),
       );
     this.assertUsable(outer);
+    const cancellation = context.cancellation?.current;
+    if (cancellation?.isCancelled) throw cancellation.errorFor(this.queue.shared?.pool);
     const strategy = this.strategyFor(definition, outer, context);
     if (!strategy) return undefined;
     begun.push(strategy);
+    if (cancellation && strategy.isOwn) cancelWith(cancellation, strategy.transaction);
     return strategy.begin().catch(async (error: unknown) => {
       if (begun.includes(strategy)) begun.splice(begun.indexOf(strategy), 1);
       await this.undo(strategy, strategy.abort(error));

@@ -1,3 +1,7 @@
+import type { SqlActivity } from '../core/index.js';
+import { readClock } from '../core/utils/clock.js';
+import { type CancelAttempt, stopStatement } from './cancel/stop-statement.js';
+import { maskStatement } from './mask-statement.js';
 import type { Syntax } from './scanner.js';
 import type { Done, Executor, ReplyCallback, Statement } from './statement.js';
 import type { TransactionModes } from './transaction-modes.interface.js';
@@ -9,6 +13,12 @@ export interface StatementSink {
   submit(statement: Statement): void;
   /** The connection is back with its factory. */
   endLease(): void;
+}
+
+/** What a driver knows of its session at this moment. */
+export interface SessionState extends Pick<SqlActivity, 'state' | 'serverId'> {
+  /** When the server last answered. */
+  readonly answeredAt: number;
 }
 
 /** How one server makes settings that end with their transaction. */
@@ -33,6 +43,10 @@ export abstract class SqlConnection<T extends object = object> implements Execut
   private static readonly byObject = new WeakMap<object, SqlConnection>();
   private currentSink: StatementSink | undefined = undefined;
   private isIntercepting = false;
+  /** The running or last statement of its holder. It is masked only if someone asks. */
+  private lastText: string | undefined = undefined;
+  private sentAt = 0;
+  private stopping: Promise<void> | undefined = undefined;
 
   constructor(readonly object: T) {
     SqlConnection.byObject.set(object, this);
@@ -69,16 +83,69 @@ export abstract class SqlConnection<T extends object = object> implements Execut
     const sink = this.currentSink;
     this.currentSink = undefined;
     sink?.endLease();
+    this.lastText = undefined;
   }
 
   send(statement: Statement, done: Done, begin?: string): void {
+    this.noteSent(statement.text);
     statement.write(this, done, begin);
+  }
+
+  /** What it has been doing since it was lent. */
+  activity(lentAt: number, now: number): SqlActivity {
+    const { state, serverId, answeredAt } = this.sessionState();
+    const { sentAt } = this;
+    const statement = sentAt >= lentAt ? this.maskedText : undefined;
+    const since = Math.max(lentAt, state === 'running' ? sentAt : answeredAt);
+    return { state, statement, forMillis: Math.max(0, now - since), serverId };
+  }
+
+  /** With its literals masked. */
+  get runningStatement(): string | undefined {
+    return this.sessionState().state === 'running' ? this.maskedText : undefined;
+  }
+
+  /** Set while a cancel may be on its way. If it rejects, the connection must be destroyed. */
+  get pendingCancel(): Promise<void> | undefined {
+    return this.stopping;
+  }
+
+  /** Has the server stop the running statement, at each attempt for which `needsServer` says so. */
+  stop(ended: Promise<void>, needsServer: () => boolean): Promise<void> {
+    const cancel = async (attempt: CancelAttempt) => {
+      if (needsServer()) await this.cancel(attempt);
+    };
+    const stopped = stopStatement(cancel, ended, () => this.afterCancel());
+    return (this.stopping = stopped.then(() => (this.stopping = undefined)));
+  }
+
+  private get maskedText(): string | undefined {
+    const { lastText, syntax } = this;
+    return lastText && syntax ? maskStatement(lastText, syntax) : undefined;
+  }
+
+  protected noteSent(text: string | undefined): void {
+    this.lastText = text;
+    this.sentAt = readClock();
   }
 
   protected interceptOnce(): void {
     if (!this.isIntercepting) this.intercept();
     this.isIntercepting = true;
   }
+
+  protected abstract sessionState(): SessionState;
+
+  /** Asks the server to stop what the session is running. Resolves once it has taken the request. */
+  protected abstract cancel(attempt: CancelAttempt): Promise<void>;
+
+  /** Clears whatever a cancel that came too late has left in the session. */
+  protected afterCancel(): Promise<unknown> | undefined {
+    return undefined;
+  }
+
+  /** Whether this is how the server reports a statement that was stopped. */
+  abstract isInterruption(error: unknown): boolean;
 
   /** Patches the driver's object, so that it hands its statements to `sink`. Called once. */
   protected abstract intercept(): void;

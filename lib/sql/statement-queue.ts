@@ -5,8 +5,9 @@ import type { SharedLease } from '../context/shared-lease.js';
 import { startTimer } from '../core/utils/detached.js';
 import { noop } from '../core/utils/promises.js';
 import type { LeaseRoute } from './lease-route.interface.js';
+import { type MakeCancelled, StatementCancel } from './cancel/statement-cancel.js';
 import type { SqlConnection } from './sql-connection.js';
-import { OwnStatement, type Reply, type Statement } from './statement.js';
+import { type Done, OwnStatement, type Reply, type Statement } from './statement.js';
 
 /** How long a stream gets to close by itself. */
 const GRACE_MILLIS = 1000;
@@ -58,6 +59,9 @@ export class StatementQueue {
   private candidates: BranchQueue | undefined = undefined;
   private running = 0;
   private runningMayOverlap = false;
+  /** The statement that was sent last, until it is answered. */
+  private latest: Statement | undefined = undefined;
+  private latestCancel: StatementCancel | undefined = undefined;
   private runningStream: Submission | undefined = undefined;
   /** The streams that are open or waiting. */
   private streams: Set<Statement> | undefined = undefined;
@@ -144,20 +148,36 @@ export class StatementQueue {
 
   submit(submission: Submission, level: Level | undefined): void {
     const { statement, caller } = submission;
-    const mayOverlap = statement.mayOverlap(this.connection, level !== undefined);
+    const cancel = StatementCancel.for(this, statement);
+    if (cancel?.isCancelled) return statement.refuse(cancel.refusal());
+    // A cancel stops whichever statement the server is on.
+    const mayOverlap = !cancel && statement.mayOverlap(this.connection, level !== undefined);
     // A stream that nobody closes must not keep the lease from going back to be destroyed.
     if (statement.mayStream) (this.streams ??= new Set()).add(statement);
     else this.shared?.hold();
-    if (this.canStartNow(level, mayOverlap)) return this.start(submission, level, mayOverlap);
+    if (this.canStartNow(level, mayOverlap))
+      return this.start(submission, level, mayOverlap, cancel);
     // A tracer takes the statement's parent span from the context in which it is sent.
     const resource = new AsyncResource('PooledStatement');
-    const start = () => resource.runInAsyncScope(() => this.start(submission, level, mayOverlap));
+    const start = () =>
+      resource.runInAsyncScope(() => this.start(submission, level, mayOverlap, cancel));
     const refuse = (error: unknown) => {
+      void cancel?.end();
       statement.refuse(error);
       this.forget(statement);
     };
     const withdraw = this.enqueue(level, { caller, mayOverlap, start, refuse });
-    statement.onQueued(this.connection, (error) => withdraw() && refuse(error));
+    const leave = (error: unknown) => withdraw() && refuse(error);
+    statement.onQueued(this.connection, leave);
+    cancel?.onQueued(leave);
+  }
+
+  /** Stops the running statement, whoever sent it. Returns `false` if there is none that may be. */
+  cancelRunning(makeError: MakeCancelled): boolean {
+    if (!this.latest || this.running > 1) return false;
+    this.runningMayOverlap = false;
+    this.latestCancel ??= new StatementCancel(this, this.latest, 'sent');
+    return this.latestCancel.cancel(makeError);
   }
 
   /** Runs `task` in its turn in a level, with nothing else on the connection. It may call `execute()`. */
@@ -193,7 +213,7 @@ export class StatementQueue {
   /** An open cursor would keep a rollback waiting for ever, with the transaction's locks held. */
   abortStream(makeError: () => unknown): void {
     const stream = this.runningStream;
-    if (!stream?.statement.isStream) return;
+    if (!stream?.statement.isStream || stream.statement.isCancelled) return;
     stream.statement.abort(this.connection, makeError());
     startTimer(() => this.runningStream === stream && this.close(), GRACE_MILLIS, true);
   }
@@ -276,14 +296,22 @@ export class StatementQueue {
     );
   }
 
-  private start(submission: Submission, level: Level | undefined, mayOverlap: boolean): void {
+  private start(
+    submission: Submission,
+    level: Level | undefined,
+    mayOverlap: boolean,
+    cancel: StatementCancel | undefined,
+  ): void {
     const { statement } = submission;
+    cancel?.onStarted();
     this.running++;
     if (statement.mayStream) {
       this.runningStream = submission;
       this.waiting?.get(level)?.block(() => this.describeBlocker(level));
     }
     const done = (error: unknown, inTransaction?: boolean) => {
+      const stopping = this.latest === statement ? this.onAnswered() : cancel?.end();
+      if (stopping) return void stopping.then(() => done(error, inTransaction));
       if (error) this.shared?.lease.reportError(error);
       if (this.runningStream === submission) {
         this.runningStream = undefined;
@@ -295,14 +323,37 @@ export class StatementQueue {
     };
     const before = level?.beforeSend(submission);
     this.runningMayOverlap = mayOverlap && before === undefined;
-    if (typeof before !== 'object') return this.connection.send(statement, done, before);
+    if (typeof before !== 'object') return this.send(statement, cancel, done, before);
     before.then(
-      () => this.connection.send(statement, done),
+      () => this.send(statement, cancel, done),
       (error: unknown) => {
         statement.refuse(error);
         done(undefined);
       },
     );
+  }
+
+  private send(
+    statement: Statement,
+    cancel: StatementCancel | undefined,
+    done: Done,
+    begin?: string,
+  ): void {
+    if (cancel?.isCancelled) {
+      statement.refuse(cancel.refusal());
+      return done(undefined);
+    }
+    cancel?.onSent();
+    this.latest = statement;
+    this.latestCancel = cancel;
+    this.connection.send(statement, done, begin);
+  }
+
+  /** Gives the wait for a cancel that may still be on its way. */
+  private onAnswered(): Promise<void> | undefined {
+    const cancel = this.latestCancel;
+    this.latest = this.latestCancel = undefined;
+    return cancel?.end();
   }
 
   private finish(statement?: Statement): void {

@@ -1,6 +1,6 @@
 import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { contextStorage, innermostLease } from '../context/async-context.js';
+import { contextStorage, innermostLease, uncancellable } from '../context/async-context.js';
 import {
   type Caller,
   describeCaller,
@@ -12,6 +12,7 @@ import { leaseOf } from '../context/shared-lease.js';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import { PoolError } from '../core/index.js';
 import { isThenable } from '../core/utils/promises.js';
+import { cancelWith, untilCancelled } from './cancel/cancel-transaction.js';
 import { StatementQueue } from './statement-queue.js';
 import { type SqlContext, withTransaction } from './transaction-context.js';
 import { OTHER_SESSION, RETURNED_STREAM, transactionError } from './transaction-errors.js';
@@ -152,12 +153,17 @@ export class TransactionManager {
     const { readOnly, retries = 0 } = rules;
     const isolation = rules.isolation ?? (parent || ifOpen ? undefined : this.defaultIsolation);
     const definition = { isManaged: true, isolation, readOnly, replaces, ifOpen };
+    const cancellation = outer.cancellation?.current;
     for (let attempt = 0; ; attempt++) {
       const transaction = new Transaction(queue, parent, caller, definition);
       const context = { ...outer, transactions: withTransaction(outer.transactions, transaction) };
+      if (cancellation) cancelWith(cancellation, transaction);
       try {
-        if (!plan.isLazy || !transaction.beginLazily()) await transaction.begin();
-        const result = await contextStorage.run(context, perform, plan, transaction, work);
+        if (!plan.isLazy || !transaction.beginLazily())
+          await untilCancelled(cancellation, queue, () => transaction.begin());
+        const result = await untilCancelled(cancellation, queue, () =>
+          contextStorage.run(context, perform, plan, transaction, work),
+        );
         if (transaction.hasPendingWork) {
           if (isStream(result)) await assertNoOpenStream(transaction);
           await transaction.finishPendingWork();
@@ -172,15 +178,14 @@ export class TransactionManager {
         if (parent || attempt >= retries || queue.isOver) throw error;
         if (!transaction.sawConflict && !wrapsConflict(queue, error)) throw error;
       }
-      await sleep(
-        Math.random() * Math.min(FIRST_RETRY_MILLIS * 2 ** attempt, LONGEST_RETRY_MILLIS),
-      );
+      const longest = Math.min(FIRST_RETRY_MILLIS * 2 ** attempt, LONGEST_RETRY_MILLIS);
+      await untilCancelled(cancellation, queue, () => sleep(Math.random() * longest));
     }
   }
 
   /**
    * Calls `hook` once the running transaction and every level around it have committed, in the
-   * caller's context. With no transaction it calls it at once.
+   * caller's context, though never cancelled with it. With no transaction it calls it at once.
    */
   afterCommit(context: SqlContext, pool: AnyPool, hook: () => void): void {
     const innermost = context.transactions?.findLast((each) => each.poolKey?.pool === pool);
@@ -188,8 +193,8 @@ export class TransactionManager {
     const isUnknown = innermost?.current && !context.leases.includes(innermost.queue.shared!);
     const key = (isUnknown ? innermost.poolKey : innermostLease(context, pool))?.key;
     const transaction = this.current(context, { pool, key });
-    if (!transaction) return hook();
-    const bound = AsyncResource.bind(hook);
+    if (!transaction) return uncancellable(hook);
+    const bound = AsyncResource.bind(() => uncancellable(hook));
     transaction.root.whenClosed(() => transaction.isCommitted && queueMicrotask(bound));
   }
 }

@@ -62,6 +62,7 @@ export class Transaction implements Level {
   private makeRefusal: (() => unknown) | undefined = undefined;
   private latestError: unknown = undefined;
   private conflicted = false;
+  private wasCancelled = false;
   private statements = 0;
   /** Where its late work belongs once it has committed: its parent, or a level further out. */
   private successor: Transaction | undefined;
@@ -157,6 +158,8 @@ export class Transaction implements Level {
 
   private get isPast(): boolean {
     if (this.state === 'committed') return true;
+    // Whoever began one that was cancelled does not know of its rollback, and may yet send COMMIT.
+    if (this.wasCancelled) return false;
     return this.state === 'rolledBack' && !!this.definition.observer?.endsWithRollback;
   }
 
@@ -381,6 +384,14 @@ export class Transaction implements Level {
     return (this.undoing ??= this.undo(cause).then(() => this.close('rolledBack')));
   }
 
+  /** Rolls back now, whatever its work is waiting for. */
+  cancel(makeError?: () => unknown): void {
+    if (this.isCommitting || this.isClosed) return;
+    this.wasCancelled = true;
+    this.fail(makeError?.(), makeError);
+    void this.rollback(undefined).then(() => this.participants?.abandon());
+  }
+
   /** Refuses all further work in it and in the levels inside it. */
   fail(cause: unknown, makeError = (): unknown => this.abortedError()): void {
     if (this.hasFailed || this.state === 'committed') return;
@@ -397,6 +408,7 @@ export class Transaction implements Level {
   }
 
   private commitError(): unknown {
+    if (this.wasCancelled) return this.makeRefusal!();
     if (this.queue.isOver) return this.queue.endedError();
     return transactionError(this, this.failure!.problem, this.failure!.cause);
   }

@@ -102,6 +102,48 @@ for (const driver of DRIVERS) {
         expect(await fallbacks()).toEqual({ transaction: 1, lease: 1 });
       });
 
+      it('stays inside a transaction that its caller began on a handle', async () => {
+        const { orm, pools, onReplica } = await cluster.start({ config: { maxWaitMillis: 5000 } });
+
+        await pools.run('db', async (db: any) => {
+          await db.query('BEGIN');
+          const id = await insert(db);
+          expect(await onReplica(async () => [await sees(orm, id), await sees(db, id)])).toEqual([
+            true,
+            true,
+          ]);
+          await db.query('ROLLBACK');
+        });
+      });
+
+      it('is cancelled on its replica, running or waiting, and the connection is kept', async () => {
+        const [replica] = cluster.replicas;
+        const sources = [cluster.primary.url, replica.url];
+        const { orm, pool, pools, onReplica } = await cluster.start({
+          sources,
+          config: { maxTotal: 1 },
+        });
+        const [{ id }] = await onReplica(() => driver.rows(orm, driver.sql.sessionId));
+        const sleeping = () => replica.query(driver.sql.sleeping(id));
+        const controller = new AbortController();
+        const slow = () =>
+          pools
+            .cancellable(() => onReplica(() => orm.query(driver.sql.sleep)), {
+              signal: controller.signal,
+            })
+            .catch((error) => error.code);
+
+        const outcomes = [slow(), slow()];
+        await soon(async () => expect(await sleeping()).toHaveLength(1));
+        expect(pools.get('db-1').holders()).toMatchObject([{ sql: { state: 'running' } }]);
+        controller.abort();
+
+        expect(await Promise.all(outcomes)).toEqual(['CALL_CANCELLED', 'CALL_CANCELLED']);
+        expect(await sleeping()).toHaveLength(0);
+        expect(await onReplica(() => driver.rows(orm, driver.sql.sessionId))).toEqual([{ id }]);
+        expect(pool.stats().borrowedCount).toBe(0);
+      });
+
       it('begins only a read-only transaction on a replica', async () => {
         const { orm, pools, onReplica } = await cluster.start();
         const ours = (options) => onReplica(() => pools.transaction('db', where, options));

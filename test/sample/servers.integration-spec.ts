@@ -40,6 +40,21 @@ describeWithServer('DATABASE_URL', "the sample's orders", (url) => {
     expect(await balances(1, 2)).toEqual([10_300, 9700]);
   });
 
+  it('stops the slow report when its client leaves, and counts that', async () => {
+    const client = new AbortController();
+    const request = fetch(`${sample.url}/reports/slow`, { signal: client.signal }).catch(() => {});
+    const shown = async () => JSON.stringify((await sample.get('/pools/state')).body);
+    await until(async () => expect(await shown()).toContain('pg_sleep(?)'));
+
+    client.abort();
+    await request;
+
+    await until(async () => expect(await shown()).not.toContain('pg_sleep(?)'));
+    expect((await sample.get('/metrics')).body).toMatch(
+      /^nestjs_pool_call_cancellations_total\{[^}]*"db"[^}]*"client"[^}]*\} 1$/m,
+    );
+  });
+
   it('runs opposite transfers at once, on fewer connections than callers', async () => {
     const answers = await times(40, (n) =>
       sample.post(

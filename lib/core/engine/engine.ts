@@ -4,6 +4,7 @@ import { limitsOf } from '../config/resolve-config.js';
 import type { EngineConfig } from '../config/resolved-config.interface.js';
 import { orInfinity } from '../config/value-types.js';
 import type { PoolBudget } from '../interfaces/pool-budget.interface.js';
+import type { PoolEvents } from '../interfaces/pool-events.interface.js';
 import type {
   InternalLease,
   PoolExtension,
@@ -132,7 +133,12 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     const keys = [...this.slots.partitions.keys()].filter(isOnIt);
     for (const key of keys) void this.lifecycle.clear(key, true);
     for (const lease of this.leases())
-      if (isOnIt(lease.describe(0).key)) void this.maintenance.leaks.revoke(lease, 'unanswered');
+      if (isOnIt(lease.describe(0, false).key))
+        void this.maintenance.leaks.revoke(lease, 'unanswered');
+  }
+
+  reportCancel({ holder, cause }: PoolEvents['cancel']): void {
+    this.events.emit('cancel', { holder, cause });
   }
 
   async evict(): Promise<void> {

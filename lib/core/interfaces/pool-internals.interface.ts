@@ -2,6 +2,7 @@ import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config
 import type { PoolErrorCode } from '../errors/pool.error.js';
 import type { LeaseHandle } from '../handle/lease-handle.js';
 import type { BorrowOptions, Lease } from './lease.interface.js';
+import type { PoolEvents } from './pool-events.interface.js';
 import type { LeaseHolder, PoolStats } from './pool-stats.interface.js';
 import type { KeyedPooledObjectFactory } from './pooled-object-factory.interface.js';
 
@@ -12,6 +13,7 @@ export interface InternalBorrowOptions extends BorrowOptions {
 
 /** A lease, as this package's other layers see it. */
 export interface InternalLease<T extends object> extends Lease<T> {
+  readonly id: number;
   readonly isOpen: boolean;
   readonly tracksUse: boolean;
   readonly group: string | undefined;
@@ -24,7 +26,7 @@ export interface InternalLease<T extends object> extends Lease<T> {
   readonly handle: LeaseHandle<T>;
   /** Throws `LEASE_ENDED` once the lease has ended. */
   assertOpen(): void;
-  describe(now: number): LeaseHolder;
+  describe(now: number, withSql?: boolean): LeaseHolder;
   /** Counts as use, and with `logAbandoned` records where. */
   recordUse(): void;
   /** Asks the factory's `retireOn` about an error that the object gave this holder. */
@@ -46,6 +48,8 @@ export interface Load {
 export interface PoolExtension<T extends object> {
   /** Readies the object of each new lease, before it is given its session. */
   prepare(object: T): Promise<unknown> | undefined;
+  /** `borrow()` or `use()` is about to hand this lease over, in the borrower's context. */
+  onPlainLease(lease: InternalLease<T>, key: string | undefined): void;
 }
 
 /** All that the layers above `core` may ask of a pool, beyond its public methods. */
@@ -76,6 +80,7 @@ export interface PoolInternals<T extends object> {
   revokeAtShutdown(lease: InternalLease<T>): void;
   /** Destroys the objects, lent ones too, of the keys that are on a server which has gone silent. */
   abandonServer(isOnIt: (key: string | undefined) => boolean): void;
+  reportCancel(event: PoolEvents['cancel']): void;
   /** The most objects that the whole pool, that one key and any group may have. `Infinity` for no limit. */
   capsOf(key: string | undefined): { total: number; key: number; group: number };
   /** The whole pool's figures, or one key's. */

@@ -1,6 +1,6 @@
 import type { GenericKeyedObjectPoolConfig } from '../config/generic-keyed-object-pool.config.js';
 import type { GenericObjectPoolConfig } from '../config/generic-object-pool.config.js';
-import type { StatementCacheStats } from './pool-stats.interface.js';
+import type { SqlActivity, StatementCacheStats } from './pool-stats.interface.js';
 import type { SessionHooks } from './session-hooks.interface.js';
 
 /**
@@ -83,6 +83,8 @@ export interface PooledObjectHooks<T extends object> {
   dialect?: unknown;
   /** @internal What read replicas need of it. A test's fake has none. */
   replication?: unknown;
+  /** @internal What a connection that was lent at `lentAt` is doing. */
+  activityOf?(object: T, lentAt: number, now: number): SqlActivity | undefined;
   /** @internal The live counts, which `stats()` copies. */
   statementCache?: StatementCacheStats;
   /** @internal Called once by each pool that is made with this factory. */

@@ -1,7 +1,9 @@
 import { errorMonitor } from 'node:events';
 import type { RowDataPacket } from 'mysql2';
 import type { Connection } from 'mysql2/promise';
-import { SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
+import type { CancelAttempt } from '../../sql/cancel/stop-statement.js';
+import type { ServerAddress } from '../../sql/factory/server-address.js';
+import { type SessionState, SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
 import type { ConnectionHealth } from './connection-health.js';
@@ -10,8 +12,10 @@ import {
   type CoreConnection,
   coreOf,
   divertCommands,
+  isBusy,
   queueCommand,
 } from './core-connection.js';
+import { killQuery } from './kill-query.js';
 import type { SessionIdentity } from './kill-session.js';
 import type { MysqlConfig } from './mysql-factory-options.interface.js';
 import { MysqlStatement, type MysqlTarget } from './mysql-statement.js';
@@ -23,11 +27,15 @@ import { SessionStatus } from './session-status.js';
 const CONFLICTS: unknown[] = [1213, 1020, 3101];
 /** Shutdown, an error during the commit, an interruption and a killed connection. */
 const IN_DOUBT: unknown[] = [1053, 1180, 1317, 1927];
+const QUERY_INTERRUPTED = 1317;
+/** "Sort aborted", which is how a killed `ORDER BY` may end. */
+const SORT_ABORTED = 1028;
 
 /** What the factory knows of a connection that it has opened. */
 export interface Origin {
   readonly health: ConnectionHealth;
   readonly identity: SessionIdentity | undefined;
+  readonly address: ServerAddress | undefined;
   /** Settings that lead to the same server, wherever the host's name points by then. */
   readonly sameServer: MysqlConfig;
   /** With `resetSession`, the statement that brings back what the handshake had set. */
@@ -61,6 +69,7 @@ export class MysqlConnection extends SqlConnection<Connection> implements MysqlT
   onOpened(origin: Origin): void {
     this.opened = origin;
     this.status.reportTo(origin.health);
+    this.interceptOnce();
   }
 
   get isPipelined(): boolean {
@@ -107,15 +116,38 @@ export class MysqlConnection extends SqlConnection<Connection> implements MysqlT
     return CONFLICTS.includes((error as { errno?: unknown } | undefined)?.errno);
   }
 
+  isInterruption(error: unknown): boolean {
+    const { errno } = error as { errno?: unknown };
+    return errno === QUERY_INTERRUPTED || errno === SORT_ABORTED;
+  }
+
   close(): void {
     this.object.destroy();
+  }
+
+  protected sessionState(): SessionState {
+    const { core, status } = this;
+    const state = isBusy(core) ? 'running' : status.isInTransaction ? 'idleInTransaction' : 'idle';
+    return { state, serverId: core.threadId, answeredAt: status.lastActiveAt };
+  }
+
+  protected async cancel(attempt: CancelAttempt): Promise<void> {
+    if (!this.opened) throw new Error('Only a connection from mysqlFactory() can be cancelled.');
+    await killQuery({ ...this.opened, connection: this.object }, attempt);
+  }
+
+  /** A kill that finds the session between two statements may stay pending, and this takes it. */
+  protected override afterCancel(): Promise<unknown> {
+    return new Promise((resolve) => this.execute('DO SLEEP(0)', undefined, resolve));
   }
 
   protected intercept(): void {
     divertCommands(this.core, (command, kind) => {
       const { sink, isForwarding } = this;
       this.isForwarding = false;
-      if (isForwarding || !sink || !kind) return false;
+      if (isForwarding || !kind) return false;
+      if (!sink)
+        return (this.noteSent(command.sql ?? command.statement?.query ?? command.query), false);
       sink.submit(new MysqlStatement(command, kind === 'reset'));
       return true;
     });

@@ -20,6 +20,7 @@ const ROUTINE =
 const BLOCK = /^(?:\w+ ?: ?)?(?:begin not atomic|if|case|loop|while|repeat|for|declare)\b/i;
 
 export const MYSQL_SYNTAX: Syntax = {
+  nameQuote: '`',
   controlWord: new RegExp(
     `begin|start|stop|rollback|savepoint|set|analyze|cache|load|change|${COMMITTERS}`,
     'iy',

@@ -9,6 +9,7 @@ import type {
   TransactionOptions,
   UsePooledOptions,
 } from '../use-pooled-options.interface.js';
+import { type CancelTriggers, timeLimit } from './cancel-triggers.js';
 
 type PerCall<Value> = Value | ((call: PoolKeyContext) => Value | undefined);
 
@@ -31,6 +32,7 @@ export interface PoolUse extends Pick<UsePooledOptions, 'invalidateOn'> {
   readonly transaction?: TransactionRules;
   /** It borrows nothing, and only declares that the pool's replicas may serve the call. */
   readonly isReplicaRead?: boolean;
+  readonly timeoutMillis?: number;
 }
 
 /** All that is known about a call before it starts. */
@@ -41,6 +43,7 @@ export interface CallPlan {
   readonly uses: readonly PoolUse[];
   /** The names of the pools whose replicas may serve it. */
   readonly replicaReads?: readonly string[] | undefined;
+  readonly triggers?: CancelTriggers | undefined;
   /** Whether the method sends its own reply, when it runs as a route handler. */
   readonly repliesItself?: boolean;
 }
@@ -78,6 +81,7 @@ const TRANSACTION_OPTIONS = new Map<string, ValueType>([
   ],
   ['noRollbackFor', errorTest],
   ['retries', count(0)],
+  ['timeoutMillis', timeLimit],
 ]);
 
 function read(types: Map<string, ValueType>, name: string, options: UsePooledOptions | undefined) {

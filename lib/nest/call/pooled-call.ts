@@ -1,4 +1,10 @@
-import { innermostLease, onReplicas, type RunningCall } from '../../context/async-context.js';
+import {
+  innermostLease,
+  onReplicas,
+  type RunningCall,
+  variantOf,
+} from '../../context/async-context.js';
+import { Cancellation } from '../../context/cancellation.js';
 import { HeldLock } from '../../context/lock.js';
 import { ReadHistory } from '../../context/read-history.js';
 import { withLeases } from '../../context/shared-lease.js';
@@ -10,6 +16,7 @@ import type { RequestContext } from '../request/request-context.js';
 import { followResult } from '../results/follow-result.js';
 import type { HeldCall } from '../results/hold-for-result.js';
 import { currentContext, NO_CONTEXT, type CallContext, contextStorage } from '../call-context.js';
+import { armTriggers } from './cancel-triggers.js';
 import { Claim } from './claim.js';
 import { type CallPlan, type PoolUse, valueOf } from './pool-use.js';
 import { checkTransactional, SqlClaim } from './sql-claim.js';
@@ -41,7 +48,10 @@ export class PooledCall implements RunningCall, HeldCall {
   private claims: readonly Claim[] = [];
   private state: 'running' | 'streaming' | 'ended' = 'running';
   /** Set once nobody wants the result. */
-  private cancellation: { reason: unknown } | undefined = undefined;
+  private unwanted: { reason: unknown } | undefined = undefined;
+  /** Its own if it is cancellable, and otherwise its caller's. */
+  readonly cancellation: Cancellation | undefined;
+  private readonly disarm: ((wasLeft?: boolean) => void) | undefined = undefined;
   private failure: Error | undefined = undefined;
   /** Stops what the call is waiting for: a borrow, or the end of its stream. */
   private stop: ((error?: unknown) => void) | undefined = undefined;
@@ -52,12 +62,16 @@ export class PooledCall implements RunningCall, HeldCall {
 
   private constructor({ plan, isHandler }: Work, outer: CallContext) {
     const isBackground = !isHandler && plan.uses.some((use) => use.isolated);
-    const { request, root } = isBackground ? NO_CONTEXT : outer;
+    const { request, root, cancellation } = isBackground ? NO_CONTEXT : outer;
     const route = request?.route;
     this.request = request;
     this.root = root && !root.hasEnded ? root : this;
     this.isHandler = isHandler;
     this.holder = route === undefined ? plan.label : isHandler ? route : `${plan.label} (${route})`;
+    this.cancellation = plan.triggers ? new Cancellation(cancellation) : cancellation;
+    if (!plan.triggers) return;
+    const owesAnswer = () => isHandler && !plan.repliesItself && this.isRunning;
+    this.disarm = armTriggers(this.cancellation!, plan.triggers, this, owesAnswer);
   }
 
   /** Never throws. `outcome` is a promise, unless neither the pools nor the work had to wait. */
@@ -134,7 +148,9 @@ export class PooledCall implements RunningCall, HeldCall {
     { locator }: Work,
     lock: HeldLock | undefined,
   ): CallContext {
-    const { claims, request, root } = this;
+    const { claims, request, root, cancellation } = this;
+    // A call that is only cancellable changes nothing else for its callees.
+    if (claims.length === 0) return variantOf(outer, { root, locator, cancellation });
     let { transactions } = outer;
     for (const claim of claims) transactions = claim.transactionsIn(transactions);
     const own = claims.map(({ shared }) => shared!);
@@ -148,6 +164,7 @@ export class PooledCall implements RunningCall, HeldCall {
       request,
       root,
       locator,
+      cancellation,
       replicaReads,
       readHistory,
     };
@@ -217,6 +234,7 @@ export class PooledCall implements RunningCall, HeldCall {
     if (this.hasEnded) return DONE;
     this.state = 'ended';
     this.stop = undefined;
+    this.disarm?.();
     this.endListeners?.splice(0).forEach((listener) => listener());
     this.root.callees?.delete(this);
     if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
@@ -260,8 +278,12 @@ export class PooledCall implements RunningCall, HeldCall {
   // Being stopped from outside
 
   cancel(reason: unknown): void {
-    this.cancellation ??= { reason };
+    this.unwanted ??= { reason };
     this.stop?.(this.isRunning ? reason : undefined);
+  }
+
+  unsubscribed(): void {
+    this.disarm?.(true);
   }
 
   interrupt(reason: unknown): void {
@@ -283,14 +305,14 @@ export class PooledCall implements RunningCall, HeldCall {
   }
 
   private assertWanted(): void {
-    if (this.cancellation) throw this.cancellation.reason;
+    if (this.unwanted) throw this.unwanted.reason;
     if (this.isHandler) this.request!.assertAwaited();
   }
 
   /** Has `stop` called if the call is cancelled. Only a handler is cancelled with its request. */
   onCancel(stop: (error?: unknown) => void): void {
     this.stop = stop;
-    if (this.cancellation) this.cancel(this.cancellation.reason);
+    if (this.unwanted) this.cancel(this.unwanted.reason);
     else if (this.isHandler) this.request!.whenOver((reason) => this.cancel(reason));
   }
 

@@ -1,6 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
 import { ReadHistory } from '../../context/read-history.js';
+import { noop } from '../../core/utils/promises.js';
 import type { PoolLocator } from '../pool-locator.js';
 import type { CallContext } from '../call-context.js';
 import { HttpResponse, rawOf } from './http-response.js';
@@ -27,6 +28,7 @@ export class RequestContext implements CallContext {
   readonly call: CallContext['call'];
   readonly replicaReads: CallContext['replicaReads'];
   readonly readHistory: ReadHistory;
+  readonly cancellation: CallContext['cancellation'];
   readonly locator: PoolLocator | undefined;
   readonly request = this;
   /** As in `GET /orders/:id`. The pattern, since the URL may hold secrets. */
@@ -34,7 +36,7 @@ export class RequestContext implements CallContext {
   readonly response: HttpResponse | undefined = undefined;
   /** An interceptor stopped waiting for the handler. */
   private isGivenUp = false;
-  private listeners: Listener[] | undefined = undefined;
+  private listeners: Set<Listener> | undefined = undefined;
 
   constructor(
     readonly context: ExecutionContext,
@@ -47,6 +49,7 @@ export class RequestContext implements CallContext {
     this.call = outer.call;
     this.replicaReads = outer.replicaReads;
     this.readHistory = outer.readHistory ?? new ReadHistory();
+    this.cancellation = outer.cancellation;
     this.locator = outer.locator;
     if (context.getType() !== 'http') return;
     const [request, response] = context.getArgs<[RoutedRequest, ServerResponse]>();
@@ -58,6 +61,11 @@ export class RequestContext implements CallContext {
     return this.isGivenUp || !!this.response?.isClosed;
   }
 
+  /** Of a request that is over: whether the client left, or an interceptor stopped waiting. */
+  get isCutShort(): boolean {
+    return this.isGivenUp || !this.response?.isComplete;
+  }
+
   assertAwaited(): void {
     if (this.isOver) throw new RequestOverException();
   }
@@ -67,25 +75,25 @@ export class RequestContext implements CallContext {
     this.tellListeners();
   }
 
-  /** Calls `listener` once nothing more can reach the client. */
-  whenOver(listener: Listener): void {
-    if (this.isOver) return listener(new RequestOverException());
+  /** Calls `listener` once nothing more can reach the client. Returns its undo. */
+  whenOver(listener: Listener): () => void {
+    if (this.isOver) return (listener(new RequestOverException()), noop);
     if (!this.listeners) this.response?.onceClosed(() => this.tellListeners());
-    (this.listeners ??= []).push(listener);
+    const listeners = (this.listeners ??= new Set()).add(listener);
+    return () => listeners.delete(listener);
   }
 
   /** Calls `listener` if the client leaves or an interceptor stops waiting. Returns its undo. */
   whenCutShort(listener: Listener): () => void {
-    const tell: Listener = (reason) => {
-      if (this.isGivenUp || !this.response?.isComplete) listener(reason);
-    };
-    this.whenOver(tell);
-    return () => (this.listeners &&= this.listeners.filter((each) => each !== tell));
+    return this.whenOver((reason) => {
+      if (this.isCutShort) listener(reason);
+    });
   }
 
   private tellListeners(): void {
-    const listeners = this.listeners?.splice(0);
-    if (!listeners?.length) return;
+    if (!this.listeners?.size) return;
+    const listeners = [...this.listeners];
+    this.listeners.clear();
     const reason = new RequestOverException();
     for (const listener of listeners) listener(reason);
   }

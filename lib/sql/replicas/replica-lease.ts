@@ -72,7 +72,15 @@ export class ReplicaLease implements LeaseRoute {
       if (this.hasOwnSession || !shared.hasSession()) throw this.refusal(CANNOT_MOVE);
       const { holder = lease.holder!, maxWaitMillis } = callerIn(context);
       const { priority, group } = context.call ?? {};
-      const request = { pool, key, holder, maxWaitMillis, priority, group };
+      const request = {
+        pool,
+        key,
+        holder,
+        maxWaitMillis,
+        priority,
+        group,
+        cancellation: context.cancellation,
+      };
       void borrow(request, context.leases, resolve, reject);
     });
     // This runs just before those who wait for the move, so no later statement can overtake theirs.

@@ -102,7 +102,7 @@ export class ReplicaRouter implements LeaseRouter {
     if (typeof replica === 'string') return fallBack(replica);
 
     const { pool } = replica;
-    const { key, holder, maxWaitMillis, priority, group } = request;
+    const { key, holder, maxWaitMillis, priority, group, cancellation } = request;
     let wait: Link<Wait> | undefined;
     const onWait = (withdraw: (reason: unknown) => void) => {
       this.waiting.append((wait = new Link({ replica, withdraw })));
@@ -125,7 +125,7 @@ export class ReplicaRouter implements LeaseRouter {
       if (!this.hasWritten(context)) context.readHistory?.set(this, reason);
       return fallBack(reason) as Result;
     };
-    const own = { pool, key, holder, maxWaitMillis, priority, group, onWait };
+    const own = { pool, key, holder, maxWaitMillis, priority, group, cancellation, onWait };
     return borrow(own, context.leases, onLease, onError, this.primary);
   }
 

@@ -9,6 +9,7 @@ import { AccountsService } from './accounts.service.js';
 import { OrdersController } from './orders.controller.js';
 import { OrdersSchema } from './orders.schema.js';
 import { OrdersService } from './orders.service.js';
+import { ReportsController } from './reports.controller.js';
 
 const factoryFor = (connectionString: string | undefined) =>
   postgresFactory(
@@ -29,12 +30,14 @@ const replicas = settings.replicaUrl
           factory: factoryFor(settings.databaseUrl),
           config: { maxTotal: 10, minIdle: 2 },
           readReplicas: { pools: replicas.map(({ name }) => name), maxLagMillis: '2s' },
+          // Longer than the slow report may run.
+          abandoned: { removeAbandonedTimeout: '15s' },
         }),
       },
       ...replicas,
     ]),
   ],
-  controllers: [AccountsController, OrdersController],
+  controllers: [AccountsController, OrdersController, ReportsController],
   providers: [
     {
       provide: NodePgDatabase,
