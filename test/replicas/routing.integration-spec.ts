@@ -125,10 +125,13 @@ for (const driver of DRIVERS) {
         });
         const [{ id }] = await onReplica(() => driver.rows(orm, driver.sql.sessionId));
         const sleeping = () => replica.query(driver.sql.sleeping(id));
+        // A bare BENCHMARK() that is killed succeeds. The word is how the statement is found.
+        const sql =
+          driver === mysql ? "SELECT SLEEP(25), 'BENCHMARK' FROM items" : driver.sql.sleep;
         const controller = new AbortController();
         const slow = () =>
           pools
-            .cancellable(() => onReplica(() => orm.query(driver.sql.sleep)), {
+            .cancellable(() => onReplica(() => orm.query(sql)), {
               signal: controller.signal,
             })
             .catch((error) => error.code);
