@@ -112,16 +112,14 @@ export class DataSource implements PoolExtension<object> {
     for (const replica of replicas) {
       const source = DataSource.of(replica);
       source.addConnectHook((object) => router.replication.useAsReplica(object));
-      source.addConnectHook((object) => this.runConnectHooks(object));
+      source.addConnectHook((object) => this.runHooks(object));
     }
     await router.start(replicas);
   }
 
-  /** The open leases of the pool and of its replicas. */
-  leases(): InternalLease<object>[] {
-    return [this.pool, ...(this.router?.pools ?? [])].flatMap(({ internals }) =>
-      internals.leases(),
-    );
+  /** The pools whose connections its callers get: its own, and its replicas. */
+  get lenders(): AnyPool[] {
+    return [this.pool, ...(this.router?.pools ?? [])];
   }
 
   addDropIn(): void {
@@ -136,17 +134,9 @@ export class DataSource implements PoolExtension<object> {
 
   prepare(object: object): Promise<unknown> | undefined {
     if (!DataSource.byObject.has(object)) DataSource.byObject.set(object, this);
-    return this.runConnectHooks(object);
-  }
-
-  private runConnectHooks(object: object): Promise<unknown> | undefined {
     if (this.connectHooks.size === 0) return undefined;
-    let pending: Promise<unknown> | undefined;
-    for (const hook of this.connectHooks) {
-      const work = hook(object);
-      if (work) pending = Promise.all([pending, work]);
-    }
-    return pending;
+    const setUp = SqlConnection.find(object)?.setUp;
+    return setUp ? setUp.record(() => this.runHooks(object)) : this.runHooks(object);
   }
 
   /** The statements of a plain lease go straight to the driver, unless they may have to be cancelled. */
@@ -254,6 +244,15 @@ export class DataSource implements PoolExtension<object> {
     return this.router
       ? this.router.borrow(request, context, begins, served, refused)
       : borrow(request, context.leases, served, refused);
+  }
+
+  private runHooks(object: object): Promise<unknown> | undefined {
+    let pending: Promise<unknown> | undefined;
+    for (const hook of this.connectHooks) {
+      const work = hook(object);
+      if (work) pending = Promise.all([pending, work]);
+    }
+    return pending;
   }
 
   private queueFor(shared: SharedLease, request: ConnectionRequest, isNeeded: boolean) {

@@ -8,6 +8,12 @@ export interface ErrorExplainer {
   explain(error: unknown): unknown;
 }
 
+/** What it takes to send a statement again, with `Executor.execute()`. */
+export interface Repeatable {
+  readonly text: string;
+  readonly values: unknown[] | undefined;
+}
+
 /** One call of a driver's `query()`, which can be sent later, or answered without being sent. */
 export abstract class Statement<Connection = unknown> {
   /** Where it was asked for. */
@@ -53,6 +59,10 @@ export abstract class Statement<Connection = unknown> {
 
   protected explain(error: unknown): unknown {
     return error && this.explainer ? this.explainer.explain(error) : error;
+  }
+
+  get repeatable(): Repeatable | undefined {
+    return undefined;
   }
 
   /** Whether the driver may send it before earlier ones have been answered. */

@@ -77,6 +77,10 @@ export interface PoolInternals<T extends object> {
   extend(extension: PoolExtension<T>): void;
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
+  /** The objects that have been made, and are not being destroyed. */
+  objects(): T[];
+  /** Its objects, with those being made or reset, and the waiters for whom none is on its way. */
+  occupancy(): { total: number; idle: number; queued: number };
   revokeAtShutdown(lease: InternalLease<T>): void;
   /** Destroys the objects, lent ones too, of the keys that are on a server which has gone silent. */
   abandonServer(isOnIt: (key: string | undefined) => boolean): void;

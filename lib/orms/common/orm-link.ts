@@ -129,7 +129,7 @@ export class OrmLink {
     const { pool, driver } = this;
     const connection: unknown = Reflect.get(client, CONNECTION);
     const lease = DataSource.of(pool)
-      .leases()
+      .lenders.flatMap(({ internals }) => internals.leases())
       .find(({ object }) => driver.connectionOf(object) === connection);
     if (lease) await driver.cancel(lease.object, AbortSignal.timeout(CANCEL_LIMIT_MILLIS));
   }

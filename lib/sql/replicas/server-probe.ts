@@ -3,6 +3,7 @@ import type { KeyedCreateContext } from '../../core/index.js';
 import { abortable } from '../../core/utils/abortable.js';
 import { startTimer } from '../../core/utils/detached.js';
 import { noop } from '../../core/utils/promises.js';
+import { untraced } from '../factory/untraced.js';
 import type { PositionReader, Replication } from './replication.interface.js';
 
 const ANSWER_MILLIS = 2000;
@@ -46,7 +47,12 @@ export class ServerProbe {
     if (this.age >= (this.isDoubted ? RECONNECT_MILLIS : LIFETIME_MILLIS)) this.disconnect();
     try {
       this.connection ??= await within(CONNECT_MILLIS, asking, this.connect(key, asking.signal));
-      return await within(ANSWER_MILLIS, asking, question(this.connection.reader));
+      const { reader } = this.connection;
+      return await within(
+        ANSWER_MILLIS,
+        asking,
+        untraced(() => question(reader)),
+      );
     } catch (error) {
       if (!this.replication.isAnswer(error)) this.disconnect();
       throw error;
@@ -76,7 +82,8 @@ export class ServerProbe {
     const context = { key, signal, invalidate: noop, retire: noop } as KeyedCreateContext;
     const object = await this.pool.internals.factory.create(context);
     try {
-      return { object, reader: await abortable(signal, this.replication.readerFor(object), noop) };
+      const reader = untraced(() => this.replication.readerFor(object));
+      return { object, reader: await abortable(signal, reader, noop) };
     } catch (error) {
       this.destroy(object);
       throw error;
