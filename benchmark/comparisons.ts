@@ -151,6 +151,16 @@ export const comparisons: Comparison[] = [
     ),
   })),
   ...[
+    ['replica: true', "the replica's own drop-in"],
+    ['PoolService.onReplica()', "the replica's own drop-in", 'the same, in an async context'],
+  ].map((names) => ({
+    suite: 'replicas',
+    title: 'A read on a replica',
+    trial: 'replica',
+    roundMillis: 300,
+    contenders: named(names, (name) => [name]),
+  })),
+  ...[
     { job: 'text', title: 'Bytes of text in one statement', size: 1_000_000 },
     { job: 'nesting', title: 'Nested calls inside each other', size: 1000 },
     { job: 'queue', title: 'Statements queued on one connection', size: 10_000 },

@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { holderIn, innermostLease } from '../context/async-context.js';
+import { holderIn, innermostLease, onReplicas } from '../context/async-context.js';
 import { signalOf } from '../context/cancellation-signal.js';
 import { DEFAULT_POOL_NAME } from '../core/base-generic-object-pool.js';
 import {
@@ -13,7 +13,7 @@ import { type CallPlan, readPoolUse, readTransactionUse } from '../nest/call/poo
 import { PooledCall } from '../nest/call/pooled-call.js';
 import { APP_POOLS, type AppPools } from '../nest/pool-locator.js';
 import type { PooledObjectOf, PoolName, PoolTypes } from '../nest/pool-types.interface.js';
-import { currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
+import { contextStorage, currentContext, locatorIn, noScopeError } from '../nest/call-context.js';
 import type {
   CancellableOptions,
   TransactionOptions,
@@ -82,6 +82,19 @@ export class PoolService {
     options?: RunTransactionOptions,
   ): Promise<unknown> {
     return this.call('transaction', name, work, options);
+  }
+
+  /** Runs `work` as a `@UseReplica()` method: what it sends to the pool goes to one of its replicas. */
+  onReplica<Result>(name: PoolName, work: () => Result | PromiseLike<Result>): Promise<Result> {
+    // Resolved inside the context, since an ORM's lazy query starts when it is adopted.
+    const start = () => Promise.resolve(work());
+    try {
+      const context = currentContext();
+      locatorIn(context, this.registry).get(name);
+      return contextStorage.run(onReplicas(context, [name]), start);
+    } catch (error) {
+      return Promise.reject(error);
+    }
   }
 
   /**

@@ -4,6 +4,10 @@ import type { Control } from './parse-controls.js';
 /** Hears how a statement ended, and whether the server is in a transaction, if its reply says. */
 export type Done = (error: unknown, inTransaction?: boolean) => void;
 
+export interface ErrorExplainer {
+  explain(error: unknown): unknown;
+}
+
 /** What it takes to send a statement again, with `Executor.execute()`. */
 export interface Repeatable {
   readonly text: string;
@@ -14,6 +18,7 @@ export interface Repeatable {
 export abstract class Statement<Connection = unknown> {
   /** Where it was asked for. */
   readonly context: AsyncContext = currentContext();
+  private explainer: ErrorExplainer | undefined = undefined;
   private replaceError: ((error: unknown) => unknown) | undefined = undefined;
 
   constructor(
@@ -40,6 +45,20 @@ export abstract class Statement<Connection = unknown> {
   /** Whether `write()` can put a `BEGIN` in the same round trip. */
   get carriesBegin(): boolean {
     return false;
+  }
+
+  /** Whether it refers to something that another connection has prepared. */
+  isForeignTo(_connection: Connection): boolean {
+    return false;
+  }
+
+  /** Has its caller get what `explainer` makes of the server's error. */
+  explainErrors(explainer: ErrorExplainer): void {
+    this.explainer = explainer;
+  }
+
+  protected explain(error: unknown): unknown {
+    return error && this.explainer ? this.explainer.explain(error) : error;
   }
 
   get repeatable(): Repeatable | undefined {

@@ -64,6 +64,10 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     return this.slots.config.maxWaitMillis;
   }
 
+  get load(): number {
+    return this.slots.counters.numActive + this.queue.size;
+  }
+
   extend(extension: PoolExtension<T>): void {
     this.extension = extension;
   }
@@ -123,6 +127,14 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
 
   revokeAtShutdown(lease: InternalLease<T>): void {
     void this.maintenance.leaks.revoke(lease as PoolLease<T>, 'closed');
+  }
+
+  abandonServer(isOnIt: (key: string | undefined) => boolean): void {
+    const keys = [...this.slots.partitions.keys()].filter(isOnIt);
+    for (const key of keys) void this.lifecycle.clear(key, true);
+    for (const lease of this.leases())
+      if (isOnIt(lease.describe(0, false).key))
+        void this.maintenance.leaks.revoke(lease, 'unanswered');
   }
 
   reportCancel({ holder, cause }: PoolEvents['cancel']): void {

@@ -81,6 +81,8 @@ export interface PooledObjectHooks<T extends object> {
   session?: SessionHooks<T>;
   /** @internal What transactions and drop-ins need of a SQL driver. */
   dialect?: unknown;
+  /** @internal What read replicas need of it. A test's fake has none. */
+  replication?: unknown;
   /** @internal What a connection that was lent at `lentAt` is doing. */
   activityOf?(object: T, lentAt: number, now: number): SqlActivity | undefined;
   /** @internal The live counts, which `stats()` copies. */

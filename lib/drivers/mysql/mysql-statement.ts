@@ -60,6 +60,11 @@ export class MysqlStatement extends Statement<MysqlTarget> {
     return !this.hasCallback;
   }
 
+  /** A statement that was prepared earlier has a number, which is another's on another connection. */
+  override isForeignTo({ core }: MysqlTarget): boolean {
+    return (this.command.statement?._connection ?? core) !== core;
+  }
+
   /** A listener that pauses the connection is a reader too. */
   override get isStream(): boolean {
     return !!rowStreamOf(this.command) || (!!this.runningOn && isPaused(this.runningOn));
@@ -95,7 +100,7 @@ export class MysqlStatement extends Statement<MysqlTarget> {
       setCallback(command, (failure, ...results) => {
         const error = this.reported(failure);
         finish(error);
-        onResult(error, ...results);
+        onResult(this.explain(error), ...results);
         // The driver's pool releases on this event, which a dead connection never sends.
         if ((error as { fatal?: boolean } | null)?.fatal) command.emit('end');
       });

@@ -30,6 +30,7 @@ import { isSubmittable } from './pg-stream.js';
 import { PgConnection, postgresDialect } from './pg-connection.js';
 import { spoilsConnection } from './spoils-connection.js';
 import { keepingMessageListeners } from './server-messages.js';
+import { routingSlaves } from './typeorm-replication.js';
 
 export interface PgPoolOptions extends DropInOptions {
   /** Type parsers for this pool's statements alone, as `pg.Pool` takes them. */
@@ -243,5 +244,6 @@ export function createPgPool(pool: SqlPool, options?: PgPoolOptions): pg.Pool {
 /** A stand-in for the `pg` module whose `Pool` is `createPgPool()`'s, for TypeORM's `driver`. */
 export function createPgDriver(pool: SqlPool, options?: PgPoolOptions): typeof pg {
   const { Pool, link } = poolClassFor('createPgDriver', pool, options);
-  return link.attachTo({ ...pgDriver.load(), Pool: keepingMessageListeners(Pool), native: null });
+  const forTypeOrm = routingSlaves(keepingMessageListeners(Pool), pool);
+  return link.attachTo({ ...pgDriver.load(), Pool: forTypeOrm, native: null });
 }

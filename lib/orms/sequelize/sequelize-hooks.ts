@@ -1,6 +1,7 @@
 import type { Connections, OrmLink } from '../common/orm-link.js';
 import type { OuterTransaction } from '../common/outer-transaction.js';
-import { checkPoolSettings, warnIgnored } from '../common/settings-check.js';
+import { asReplicaRead, rotate, warnUnlessReplicated } from '../common/replica-reads.js';
+import { checkPoolSettings, type Settings, warnIgnored } from '../common/settings-check.js';
 import type { Config, Sequelize, SequelizeDialect, SequelizeHooks } from './sequelize.interface.js';
 
 const DEFAULT_PORTS = { postgres: 5432, mysql: 3306 };
@@ -15,11 +16,9 @@ export function sequelizeHooks(link: OrmLink, dialect: SequelizeDialect): Sequel
   function attach(this: Sequelize): void {
     if (attached.has(this)) return;
     const { database } = link.driver;
-    if (this.options.dialect !== database || this.options.replication) {
-      throw new TypeError(
-        `createSequelizeHooks needs the ${database} dialect, without replication.`,
-      );
-    }
+    if (this.options.dialect !== database)
+      throw new TypeError(`createSequelizeHooks needs the ${database} dialect.`);
+    if (this.options.replication) beginReadOnly(this);
     if (!this.connectionManager.config.keepDefaultTimezone)
       link.claim('timezone', this.options.timezone);
     joinAtAnyIsolation(this, link);
@@ -39,32 +38,40 @@ function replacePool(
 ): void {
   const manager = sequelize.connectionManager;
   let connections: Connections | undefined;
+  /** One for each entry of `replication.read`, whose settings are checked like any others. */
+  let readers: Connections[] = [];
 
-  function open(config: Config): Connections {
-    warnOfIgnored(sequelize, link, ownHook);
+  function settingsOf(config: Config): Settings {
     const { host, port, username: user, password, database } = config;
     const address = {
       // Sequelize fills these two in.
       host: host === 'localhost' ? undefined : host,
       port: Number(port) === DEFAULT_PORTS[link.driver.database] ? undefined : port,
     };
-    const settings = {
-      ...address,
-      user,
-      password,
-      database,
-      ...dialect.settings(sequelize, config),
-    };
-    return link.open(settings, async (connection) => {
+    return { ...address, user, password, database, ...dialect.settings(sequelize, config) };
+  }
+
+  function open(config: Config): Connections {
+    warnOfIgnored(sequelize, link, ownHook);
+    readers = (manager.config.replication?.read ?? []).map((each) =>
+      link.driver.open(settingsOf(each)),
+    );
+    if (readers.length > 0) warnUnlessReplicated(link.pool, 'replication.read');
+    return link.open(settingsOf(config), async (connection) => {
       await dialect.setUp(sequelize, config, connection);
       await sequelize.runHooks('afterConnect', connection, config);
     });
   }
 
-  async function acquire(): Promise<object> {
+  async function acquire(queryType?: string, useMaster?: boolean): Promise<object> {
+    const config = manager.config.replication?.write ?? manager.config;
     // The app's hook may add settings, TLS among them.
-    if (!connections) await sequelize.runHooks('beforeConnect', manager.config);
-    const client = await (connections ??= open(manager.config)).acquire();
+    if (!connections) await sequelize.runHooks('beforeConnect', config);
+    connections ??= open(config);
+    const reader = queryType === 'SELECT' && !useMaster ? rotate(readers) : undefined;
+    const client = await (reader
+      ? asReplicaRead(link.pool, () => reader.acquire())
+      : connections.acquire());
     try {
       const transaction = link.transaction();
       if (transaction) joined.set(client, transaction);
@@ -83,7 +90,7 @@ function replacePool(
     acquire,
     release: (client: object) => connections!.release(client),
     destroy: (client: object) => connections!.release(client, true),
-    drain: () => connections?.end(),
+    drain: () => Promise.all([connections, ...readers].map(async (each) => each?.end())),
     destroyAllNow() {},
   };
 }
@@ -95,6 +102,16 @@ function warnOfIgnored({ options }: Sequelize, { pool }: OrmLink, ownHook: unkno
     warnIgnored(pool, 'beforeConnect', 'Give the factory its settings, or a password function.');
   for (const name of ['beforeDisconnect', 'afterDisconnect'].filter(hasHook))
     warnIgnored(pool, name, "Listen to the pool's destroy event.");
+}
+
+/** Sequelize sends a `readOnly` transaction to a replica, but begins it as one that may write. */
+function beginReadOnly(sequelize: Sequelize): void {
+  const generator = sequelize.getQueryInterface().queryGenerator;
+  const usual = generator.startTransactionQuery.bind(generator);
+  generator.startTransactionQuery = (transaction) =>
+    transaction.options.readOnly && !transaction.parent
+      ? 'START TRANSACTION READ ONLY;'
+      : usual(transaction);
 }
 
 /** The option is a default, which gives way to the level of the transaction that is joined. */

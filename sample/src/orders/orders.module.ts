@@ -11,24 +11,30 @@ import { OrdersSchema } from './orders.schema.js';
 import { OrdersService } from './orders.service.js';
 import { ReportsController } from './reports.controller.js';
 
+const factoryFor = (connectionString: string | undefined) =>
+  postgresFactory(
+    { connectionString, options: `-c search_path=${settings.namespace}` },
+    { poolPreparedStatements: true },
+  );
+
+const replicas = settings.replicaUrl
+  ? [{ name: 'db-replica', useFactory: () => ({ factory: factoryFor(settings.replicaUrl) }) }]
+  : [];
+
 @Module({
   imports: [
     PoolModule.forFeatureAsync([
       {
         name: 'db',
         useFactory: () => ({
-          factory: postgresFactory(
-            {
-              connectionString: settings.databaseUrl,
-              options: `-c search_path=${settings.namespace}`,
-            },
-            { poolPreparedStatements: true },
-          ),
+          factory: factoryFor(settings.databaseUrl),
           config: { maxTotal: 10, minIdle: 2 },
+          readReplicas: { pools: replicas.map(({ name }) => name), maxLagMillis: '2s' },
           // Longer than the slow report may run.
           abandoned: { removeAbandonedTimeout: '15s' },
         }),
       },
+      ...replicas,
     ]),
   ],
   controllers: [AccountsController, OrdersController, ReportsController],

@@ -17,7 +17,7 @@ export async function until(check) {
 }
 
 /** Starts an app with the pool `db`, the ORM on it, and one route that has no pool decorator. */
-export async function startApp(orm, definition) {
+export async function startApp(orm, definition, otherPools = []) {
   let work;
   class Routes {
     async answer() {
@@ -32,7 +32,7 @@ export async function startApp(orm, definition) {
   Controller()(Routes);
 
   class AppModule {}
-  const pools = [{ name: 'db', ...definition }];
+  const pools = [{ name: 'db', ...definition }, ...otherPools];
   const imports = [
     PoolModule.forRoot({ pools, shutdownTimeoutMillis: 0 }),
     ...(orm.imports?.() ?? []),
