@@ -119,6 +119,10 @@ export class PoolService {
    * back. With no transaction, calls it at once. Only shutdown waits for `fn`. Its errors are logged.
    */
   afterCommit(name: PoolName, fn: () => unknown): void {
+    if (typeof name !== 'string')
+      throw new PoolConfigError(undefined, [
+        "afterCommit() needs a pool's name, and then a function",
+      ]);
     if (typeof fn !== 'function')
       throw new PoolConfigError(name, [`afterCommit() needs a function, not ${describeValue(fn)}`]);
     const context = currentContext();

@@ -1,4 +1,4 @@
-import { describe, expect, it } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import { gate, mysql, postgres, useDatabase } from '../integration/postgres-mysql.fixture.js';
 import { ormTransaction, useApps } from '../integration/sql-app.fixture.js';
 import { describeWithServer } from '../support/servers.js';
@@ -79,6 +79,36 @@ for (const driver of [postgres, mysql]) {
       };
       await transact(() => Promise.all([1, 2, 3, 4].map((id) => ormTransaction(orm, attempt(id)))));
       expect(await ids()).toEqual([1, 3]);
+    });
+
+    it('refuse a write if they are read-only, and leave the rest writable', async () => {
+      const { transact, orm } = await startWithStock();
+      const work = async (client) => {
+        expect(await count(client)).toBe(10);
+        await expect(insert(client, 3)).rejects.toThrow('read-only');
+      };
+      await transact(async () => {
+        await ormTransaction(orm, work, 'START TRANSACTION READ ONLY');
+        await ormTransaction(orm, (own) =>
+          own.query('SET TRANSACTION READ ONLY').then(() => work(own)),
+        );
+        await ormTransaction(orm, (client) => insert(client, 4));
+      });
+      expect(await ids()).toEqual([1, 2, 4]);
+    });
+
+    it('may all have listeners on the connection, with no warning', async () => {
+      const { transact, orm } = await start();
+      const warn = jest.spyOn(process, 'emitWarning');
+      const listen = async (client) => {
+        (driver === postgres ? client : client.connection).on('error', () => {});
+        await client.query('SELECT 1');
+      };
+      await transact(() =>
+        Promise.all(Array.from({ length: 15 }, () => ormTransaction(orm, listen))),
+      );
+      expect(warn).not.toHaveBeenCalled();
+      warn.mockRestore();
     });
 
     it('free those who wait when the whole rolls back', async () => {

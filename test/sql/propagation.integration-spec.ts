@@ -11,6 +11,7 @@ describe('the options of a transaction', () => {
   it.each([
     [{ noRollbackFor: [TypeError] }, /noRollbackFor/],
     [{ noRollbackFor: TypeError }, /noRollbackFor.*instanceof/],
+    [{ noRollbackFor: async () => true }, /noRollbackFor.*async/],
     [{ noRollBackFor: () => true }, /Did you mean noRollbackFor/],
     [{ propagation: 'NOT_SUPPORTED', readOnly: true }, /readOnly needs a transaction/],
     [{ propagation: 'never', retries: 2 }, /retries needs a transaction/],

@@ -142,6 +142,8 @@ export class MysqlConnection extends SqlConnection<Connection> implements MysqlT
   }
 
   protected intercept(): void {
+    // Each checkout of a transaction may have listeners on this one connection.
+    this.core.setMaxListeners(0);
     divertCommands(this.core, (command, kind) => {
       const { sink, isForwarding } = this;
       this.isForwarding = false;

@@ -211,6 +211,8 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
 
   protected intercept(): void {
     const { object } = this;
+    // Each checkout of a transaction, and each drop-in, may have listeners on this one client.
+    object.setMaxListeners(0);
     const original = (this.query = object.query.bind(object) as Query);
     const query: Query = (...args) => {
       const { wrapperCall, sink = this.unordered } = this;

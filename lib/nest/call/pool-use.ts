@@ -1,3 +1,4 @@
+import { isAsyncFunction } from 'node:util/types';
 import { keyOption, LOAN_OPTIONS } from '../../context/option-types.js';
 import { readSettings, throwingFaults } from '../../core/config/read-settings.js';
 import { callback, count, flag, matching, type ValueType } from '../../core/config/value-types.js';
@@ -58,10 +59,11 @@ function oneOf(...words: string[]): ValueType {
   };
 }
 
-/** Spring takes classes here, and one that was called as a test would say no without a word. */
+/** Spring takes classes here. Neither one of those nor a promise could say yes. */
 const errorTest = matching(
-  'a function of the error, such as (error) => error instanceof NotFoundException',
-  (value) => typeof value === 'function' && !('captureStackTrace' in value),
+  'a test that is neither a class nor async, such as (error) => error instanceof NotFoundException',
+  (value) =>
+    typeof value === 'function' && !('captureStackTrace' in value) && !isAsyncFunction(value),
 );
 
 const USE_OPTIONS = new Map<string, ValueType>([
@@ -85,11 +87,14 @@ const TRANSACTION_OPTIONS = new Map<string, ValueType>([
 ]);
 
 function read(types: Map<string, ValueType>, name: string, options: UsePooledOptions | undefined) {
-  return throwingFaults(String(name), (faults): PoolUse & TransactionRules => {
-    if (typeof name !== 'string') faults.push(`The name is ${describeValue(name)}, not a string`);
-    const key = keyOption(options);
-    return { ...readSettings(types, options, faults), name, ...(key !== undefined && { key }) };
-  });
+  return throwingFaults(
+    typeof name === 'function' ? undefined : String(name),
+    (faults): PoolUse & TransactionRules => {
+      if (typeof name !== 'string') faults.push(`The name is ${describeValue(name)}, not a string`);
+      const key = keyOption(options);
+      return { ...readSettings(types, options, faults), name, ...(key !== undefined && { key }) };
+    },
+  );
 }
 
 export function readPoolUse(name: string, options: UsePooledOptions | undefined): PoolUse {

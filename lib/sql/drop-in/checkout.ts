@@ -38,6 +38,8 @@ export class Checkout extends SqlClient {
   private isReleased = false;
   /** Its latest `BEGIN` inside another's transaction. */
   private joined: JoinedTransaction | undefined = undefined;
+  /** It has asked for a read-only transaction, and has joined one that may not be. */
+  private isReadOnly = false;
 
   constructor(
     private readonly acquisition: Acquisition,
@@ -88,6 +90,7 @@ export class Checkout extends SqlClient {
     // A second BEGIN in its own transaction means what it means to the server.
     if (this.owns(outer)) return undefined;
     if (this.joined?.isActive) return new Participation(outer, definition, caller);
+    this.isReadOnly = definition.readOnly ?? (!this.joined && this.isReadOnly);
     return (this.joined = new JoinedTransaction(outer, definition, caller));
   }
 
@@ -116,7 +119,9 @@ export class Checkout extends SqlClient {
   }
 
   protected override submissionOf(statement: Statement): Submission {
-    const settings = this.joined?.isActive ? this.joined.settingsOf(statement) : undefined;
+    const joined = this.joined?.isActive ? this.joined : undefined;
+    if (this.isReadOnly) joined?.assertReads(statement);
+    const settings = joined?.settingsOf(statement);
     return { statement, caller: this.terms.caller, client: this, settings };
   }
 
@@ -135,7 +140,9 @@ export class Checkout extends SqlClient {
   }
 
   protected override setModes(control: Control, transaction: Transaction) {
-    return this.owns(transaction) ? undefined : transaction.assertGives(control, this.terms.caller);
+    if (this.owns(transaction)) return undefined;
+    this.isReadOnly = control.readOnly ?? this.isReadOnly;
+    return transaction.assertGives(control, this.terms.caller);
   }
 
   /** Drizzle never releases a client whose `BEGIN`, or the `SET TRANSACTION` before it, failed. */

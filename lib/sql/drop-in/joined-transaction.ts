@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import type { Caller } from '../../context/caller.js';
 import { Link, LinkedList } from '../../core/utils/linked-list.js';
 import type { SettingsUse } from '../statement-queue.js';
+import { scan } from '../scanner.js';
 import type { Statement } from '../statement.js';
 import { transactionError } from '../transaction-errors.js';
 import type { TransactionModes } from '../transaction-modes.interface.js';
@@ -12,6 +13,11 @@ import { type Contender, JoinedLocks } from './joined-locks.js';
 const UNNAMED_SETTING =
   "refuses this set_config() in an ORM's transaction that has joined it. The setting must end with " +
   "the ORM's transaction, so give its name as a literal or a parameter";
+
+const WRITE_IN_READ_ONLY =
+  "refuses this write, because the ORM's transaction that sent it is read-only";
+const WRITE =
+  /^(?:insert|update|delete|merge|replace|truncate|create|alter|drop)\b|^with\b.*[()] ?(?:insert|update|delete|merge)\b/i;
 
 const locksByRoot = new WeakMap<Transaction, JoinedLocks>();
 
@@ -58,6 +64,13 @@ export class JoinedTransaction extends Participation {
   inTurn(statement: Statement, submit: () => void): void {
     if (!this.stopWaiting) return this.admit(statement, submit);
     this.behind.append(new Link(AsyncResource.bind(() => this.admit(statement, submit))));
+  }
+
+  /** The server cannot make a part of a transaction read-only, so the text has to tell. */
+  assertReads({ text = '' }: Statement): void {
+    const { syntax } = this.transaction.queue.connection;
+    if (syntax && scan(text, syntax).some(({ head }) => WRITE.test(head)))
+      throw transactionError(this.transaction, WRITE_IN_READ_ONLY);
   }
 
   /** Throws for a setting that could not be undone. */

@@ -34,6 +34,9 @@ const OTHER_NAMES = {
   dbname: 'database',
   dbName: 'database',
 };
+/** Where ORMs keep the driver's settings. */
+export const WRAPPERS = ['extra', 'dialectOptions', 'driverOptions'];
+const TLS_NAMES = ['sslmode', 'sslMode', 'tls', 'useSSL'];
 const URL_NAMES = ['url', 'uri', 'connectionString', 'connectionUri', 'clientUrl'];
 const NAMES = ['host', 'socketPath', 'user', 'database'];
 const PORT = count(0);
@@ -65,6 +68,7 @@ export function toDriverConfig(source: unknown, format: ConfigFormat, key?: stri
   if (!inUrl) return settings;
 
   checkAgainstUrl(settings, inUrl, format, refuse);
+  checkTls(settings, inUrl, refuse);
   checkDestination(given, { ...inUrl, ...settings }, format, key !== undefined, refuse);
   return settings;
 }
@@ -139,6 +143,22 @@ function checkAgainstUrl(
     if (alias in settings && !(name in settings) && !(name in inUrl)) {
       refuse(`a setting named ${alias}, which the driver calls ${name}`);
     }
+  }
+}
+
+/** The drivers would ignore these ways to ask for TLS, and connect without it. */
+function checkTls(settings: Settings, inUrl: Settings, refuse: (what: string) => never): void {
+  if (settings.ssl || inUrl.ssl || inUrl.sslmode) return;
+  const wrapped = WRAPPERS.map(
+    (name) => [`${name}.ssl`, (settings[name] as Settings)?.ssl] as const,
+  );
+  for (const [name, value] of [
+    ...TLS_NAMES.map((name) => [name, settings[name]] as const),
+    ...wrapped,
+  ]) {
+    const isOptional = typeof value === 'string' && /^\s*(?:disable|allow|prefer)/i.test(value);
+    if (value && flag.parse(value) !== false && !isOptional)
+      refuse(`a setting named ${name}, which the driver calls ssl`);
   }
 }
 

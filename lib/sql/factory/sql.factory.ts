@@ -9,9 +9,10 @@ import type {
 import { abortable } from '../../core/utils/abortable.js';
 import { DataSource } from '../data-source.js';
 import { SqlConnection } from '../sql-connection.js';
-import { toDriverConfig, type ConfigFormat } from './driver-config.js';
+import { type ConfigFormat, toDriverConfig } from './driver-config.js';
 import { exitOnIdle } from './exit-on-idle.js';
 import { FailoverWatch, type Renewals } from './failover-watch.js';
+import { IGNORED_SETTINGS } from './ignored-settings.js';
 import type { ConfigByKey } from './sql-factory-options.interface.js';
 
 interface SqlDriver<Config, T extends object> extends PooledObjectHooks<T> {
@@ -29,29 +30,6 @@ const DEFAULTS = Object.freeze({
   maxLifetimeMillis: 30 * 60_000,
   createBackoffMillis: 1000,
 });
-
-/** The drivers' own pools take these among the connection's settings. */
-const POOL_SETTINGS = {
-  max: 'maxTotal',
-  connectionLimit: 'maxTotal',
-  min: 'minIdle',
-  maxIdle: 'maxIdle',
-  maxUses: 'maxUses',
-  queueLimit: 'maxWaiters',
-  idleTimeout: 'softMinEvictableIdleTimeMillis',
-  idleTimeoutMillis: 'softMinEvictableIdleTimeMillis',
-  maxLifetimeSeconds: 'maxLifetimeMillis',
-};
-
-const ADVICE = {
-  ...Object.fromEntries(
-    Object.entries(POOL_SETTINGS).map(([name, ours]) => [name, `Set ${ours} in the pool's config`]),
-  ),
-  allowExitOnIdle: "Set it in the factory's second argument",
-  resetOnRelease: "Set resetSession in the factory's second argument",
-  onConnect: "Use a drop-in pool's connect event",
-  verify: "Use a drop-in pool's connect event",
-};
 
 /** From the start, so that even an object from `pool.use()` leads back to its pool. */
 const initPool = (pool: AnyPool) => void DataSource.of(pool);
@@ -74,7 +52,7 @@ export function sqlFactory<Config extends object, T extends object>(
   { format, connect, allowExitOnIdle, socketOf, ...hooks }: SqlDriver<Config, T>,
 ): PooledObjectFactory<T> | KeyedPooledObjectFactory<T> {
   const renewals: Renewals = new Map();
-  const unreported = new Map(Object.entries(ADVICE));
+  const unreported = new Map(IGNORED_SETTINGS);
   const idling = allowExitOnIdle ? exitOnIdle(hooks, socketOf) : undefined;
   const passivate = afterCancel(idling ?? hooks);
   const factory = {
@@ -92,9 +70,7 @@ export function sqlFactory<Config extends object, T extends object>(
     for (const [name, advice] of unreported) {
       if (!(name in config)) continue;
       unreported.delete(name);
-      process.emitWarning(
-        `${format.factoryName} ignores "${name}", which is a setting of the driver's own pool. ${advice}.`,
-      );
+      process.emitWarning(`${format.factoryName} ignores "${name}", which ${advice}.`);
     }
     return config as Config;
   }
