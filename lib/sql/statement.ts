@@ -90,6 +90,10 @@ export class OwnStatement extends Statement<Executor> {
     });
   }
 
+  override answer(command: string): void {
+    this.callback(undefined, { command });
+  }
+
   refuse(error: unknown): void {
     this.callback(error);
   }

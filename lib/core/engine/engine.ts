@@ -8,6 +8,7 @@ import type {
   InternalLease,
   PoolExtension,
   PoolInternals,
+  Substitute,
 } from '../interfaces/pool-internals.interface.js';
 import type { KeyedPooledObjectFactory } from '../interfaces/pooled-object-factory.interface.js';
 import { busiestOf, statsOf } from '../stats/reports.js';
@@ -65,6 +66,22 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
 
   extend(extension: PoolExtension<T>): void {
     this.extension = extension;
+  }
+
+  setSubstitute(substitute: Substitute<T>): void {
+    this.substitute = substitute;
+    this.runner.replaceFactory(substitute.factory);
+  }
+
+  clear(key: string | undefined, includeBusy: boolean): Promise<void> {
+    return this.lifecycle.clear(key, includeBusy);
+  }
+
+  async dismiss(key: string | undefined, makeError: () => unknown): Promise<void> {
+    const waiters = this.slots.partitions.get(key)?.waiters.toArray() ?? [];
+    if (waiters.length > 0) this.withdraw(waiters, makeError());
+    const leases = this.leases().filter((lease) => lease.describe(0).key === key);
+    await Promise.all([this.clear(key, true), ...leases.map((lease) => lease.revoke('dismissed'))]);
   }
 
   prepare(given: InternalLease<T>, session: unknown): Promise<unknown> | undefined {
@@ -193,6 +210,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
     closeDeadlines!.start(Infinity, noop);
     while (slots.all.size > 0) await slots.nextChange();
     while (lifecycle.late.size > 0) await Promise.all(lifecycle.late);
+    if (this.substitute) await this.substitute.close();
     this.closeDeadlines = undefined;
     try {
       if (this.budget) await this.budget.leave();

@@ -82,9 +82,18 @@ export class FactoryRunner<T extends object> {
   steps!: Record<Occasion, readonly Step[]>;
 
   constructor(
-    readonly factory: KeyedPooledObjectFactory<T>,
+    private hooks: KeyedPooledObjectFactory<T>,
     private readonly events: PoolEmitter,
   ) {}
+
+  get factory(): KeyedPooledObjectFactory<T> {
+    return this.hooks;
+  }
+
+  /** The new one must have the same hooks. */
+  replaceFactory(factory: KeyedPooledObjectFactory<T>): void {
+    this.hooks = factory;
+  }
 
   configure(config: EngineConfig): void {
     const plan = (...steps: (Step | false)[]) =>

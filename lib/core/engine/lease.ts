@@ -23,6 +23,7 @@ const ENDINGS = {
   abandoned: ['its object was reclaimed as abandoned', 'abandoned'],
   revoked: ['it was revoked by pool.revoke()', 'abandoned'],
   unpermitted: ["the pool's budget could no longer vouch for its object", 'abandoned'],
+  dismissed: ["the test's sandbox was closed", 'cleared'],
   closed: ['it was revoked at shutdown', 'closed'],
 } as const;
 

@@ -3,7 +3,7 @@ import type { ResolvedAbandonedConfig } from '../config/resolve-abandoned-config
 import { orInfinity } from '../config/value-types.js';
 import { PoolTimeoutError } from '../errors/pool-timeout.error.js';
 import type { PoolError } from '../errors/pool.error.js';
-import type { InternalBorrowOptions } from '../interfaces/pool-internals.interface.js';
+import type { InternalBorrowOptions, Substitute } from '../interfaces/pool-internals.interface.js';
 import type {
   DestroyReason,
   KeyedPooledObjectFactory,
@@ -38,6 +38,7 @@ export class Pool<T extends object> {
   isClosed = false;
   isPaused = false;
   budget: BudgetShare<T> | undefined = undefined;
+  substitute: Substitute<T> | undefined = undefined;
   readonly events = new PoolEmitter();
   readonly recent = new RecentLoad();
   readonly groups = new Groups<Borrower<T>>(this.slots.counters);
@@ -66,6 +67,7 @@ export class Pool<T extends object> {
   /** Returns the lease itself when an idle object needs no hook. Throws when the borrow is refused. */
   borrow(key: string | undefined, options?: InternalBorrowOptions) {
     const { slots } = this;
+    this.substitute?.admit(key);
     const terms = readTerms(this.name, options, this.abandoned.logAbandoned);
     const now = readClock();
     const reclaimed = this.sweep?.(key, now);

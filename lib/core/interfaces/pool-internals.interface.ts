@@ -48,6 +48,16 @@ export interface PoolExtension<T extends object> {
   prepare(object: T): Promise<unknown> | undefined;
 }
 
+/** Takes the place of a pool's factory, as the test sandbox does. */
+export interface Substitute<T extends object> {
+  /** Makes and looks after the pool's objects. */
+  readonly factory: KeyedPooledObjectFactory<T>;
+  /** Runs in the borrower's context, and throws to refuse the borrow. */
+  admit(key: string | undefined): void;
+  /** The pool is closing, and its objects are gone. Never rejects. */
+  close(): Promise<void>;
+}
+
 /** All that the layers above `core` may ask of a pool, beyond its public methods. */
 export interface PoolInternals<T extends object> {
   readonly isKeyed: boolean;
@@ -67,6 +77,12 @@ export interface PoolInternals<T extends object> {
   prepare(lease: InternalLease<T>, session: unknown): Promise<unknown> | undefined;
   readonly extension: PoolExtension<T> | undefined;
   extend(extension: PoolExtension<T>): void;
+  readonly substitute: Substitute<T> | undefined;
+  setSubstitute(substitute: Substitute<T>): void;
+  /** Destroys the idle objects of a key, and with `includeBusy` the others as they come back. */
+  clear(key: string | undefined, includeBusy: boolean): Promise<void>;
+  /** Turns a key's waiters away, revokes its leases and destroys its objects, with nothing logged. */
+  dismiss(key: string | undefined, makeError: () => unknown): Promise<void>;
   /** The open leases, longest held first. */
   leases(): InternalLease<T>[];
   revokeAtShutdown(lease: InternalLease<T>): void;

@@ -80,6 +80,8 @@ export interface PooledObjectHooks<T extends object> {
   session?: SessionHooks<T>;
   /** @internal What transactions and drop-ins need of a SQL driver. */
   dialect?: unknown;
+  /** @internal What the test sandbox needs of one. */
+  sandbox?: unknown;
   /** @internal Called once by each pool that is made with this factory. */
   initPool?(pool: unknown): void;
 }

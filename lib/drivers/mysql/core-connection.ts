@@ -198,6 +198,11 @@ export function queueCommand(core: CoreConnection, command: Command): void {
 /** A `reset` starts the session afresh, and so ends its transaction. */
 type CommandKind = 'statement' | 'reset' | undefined;
 
+export function kindOf(command: Command): CommandKind {
+  if ('sql' in command || 'query' in command) return 'statement';
+  return 'currentConfig' in command || 'resetConnectionResponse' in command ? 'reset' : undefined;
+}
+
 /** Asks `divert` about each command on its way to the queue. On `true`, the command goes no further. */
 export function divertCommands(
   core: CoreConnection,
@@ -205,10 +210,6 @@ export function divertCommands(
 ): void {
   const fields = internals(core);
   const addCommand = fields.addCommand.bind(fields);
-  const kindOf = (command: Command): CommandKind => {
-    if ('sql' in command || 'query' in command) return 'statement';
-    return 'currentConfig' in command || 'resetConnectionResponse' in command ? 'reset' : undefined;
-  };
   fields.addCommand = (command: Command) =>
     divert(command, kindOf(command)) ? command : addCommand(command);
 }

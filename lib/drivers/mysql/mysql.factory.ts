@@ -12,6 +12,7 @@ import { closeConnection, openConnection, resetConnection } from './connection-l
 import { mysqlDriver } from './mysql-driver.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { MysqlConnection, mysqlDialect } from './mysql-connection.js';
+import { MysqlSandboxHost } from './sandbox/mysql-sandbox-host.js';
 
 const PROMISE_METHODS: (keyof Connection)[] = [
   'query',
@@ -53,6 +54,7 @@ export function mysqlFactory(
   return sqlFactory<MysqlConfig, Connection>(source, {
     format: MYSQL_FORMAT,
     dialect: mysqlDialect,
+    sandbox: MysqlSandboxHost,
     connect: (config, context, failover) => openConnection(config, context, failover, checked),
     destroy: closeConnection,
     async validate(connection) {

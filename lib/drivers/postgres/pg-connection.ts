@@ -39,7 +39,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   /** The `query()` that the client had before its statements were diverted. */
   private query: Query | undefined = undefined;
 
-  private constructor(client: Client) {
+  protected constructor(client: Client) {
     super(client);
     // Read off the wire, because pg keeps it only since 8.21.
     client.connection.prependListener(

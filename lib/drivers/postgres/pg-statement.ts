@@ -56,6 +56,10 @@ export class PgStatement extends Statement<PgTarget> {
     this.config = config;
   }
 
+  get values(): unknown {
+    return this.config.values;
+  }
+
   override get carriesBegin(): boolean {
     const { name, rows, query_timeout, values } = this.config;
     const isPlain = !name && !rows && !query_timeout && !this.timeout;

@@ -15,6 +15,7 @@ import { closeClient, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
 import { PgConnection, postgresDialect } from './pg-connection.js';
 import { resetClient } from './reset-client.js';
+import { PgSandboxHost } from './sandbox/pg-sandbox-host.js';
 import { withSessions, type SessionOptions } from './with-sessions.js';
 
 /** pg's client settings. The port may come straight from the environment. */
@@ -59,6 +60,7 @@ export function postgresFactory(
     {
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
+      sandbox: PgSandboxHost,
       connect: openClient,
       destroy: closeClient,
       validate: (client) => client.query(validationQuery ?? 'SELECT 1').then(() => true),
