@@ -39,11 +39,13 @@ export interface TreeSetup {
   log?: string[];
   /** Called before each tree, with a seed of that tree's own. */
   beforeTree?(seed: number, app: TreeApp): unknown;
+  /** Whether a fault of the tree that has just run is one that the docs allow for. */
+  excuses?(fault: string): boolean;
   /** Further kinds of node: how to draw them, what they do, and the error codes that they lead to. */
   more?: { choices: Choices; performers: Record<string, Performer>; errors: string[] };
 }
 
-async function startTreeApp({ driver, dialect, source, maxTotal, sessionScope }: TreeSetup) {
+export async function startTreeApp({ driver, dialect, source, maxTotal, sessionScope }: TreeSetup) {
   const session = () => ({ 'app.tenant': tenants.getStore() });
   const factory = driver.factory(source, dialect.isPostgres ? { session, sessionScope } : {});
   const config = { maxTotal, initialSize: maxTotal };
@@ -101,7 +103,7 @@ export async function checkTrees(setup: TreeSetup, parameters: fc.Parameters<[No
     const unexpected = run.errors.filter(
       ({ code, message }) => !expected.includes(code ?? message),
     );
-    const faults = [...run.ledger.faults(happened), ...new Set(unexpected)];
+    const faults = [...run.ledger.faults(happened).filter((fault) => !setup.excuses?.(fault)), ...new Set(unexpected)];
     if (faults.length === 0) return;
     const details = faults.map((fault) => fault.stack ?? fault);
     throw new Error([...details, '', describeTree(tree), '', ...(setup.log ?? [])].join('\n'));

@@ -83,6 +83,18 @@ describeWithServer('DATABASE_URL', 'a sandbox on PostgreSQL', (url) => {
     expect(await setting(orm)).toBeNull();
   });
 
+  it('refuses a local setting whose name it cannot read, which would reach other callers', async () => {
+    const { orm } = await start();
+    const text = "SELECT set_config('app.' || 'tenant', 'a', true)";
+    await expect(orm.query(text)).rejects.toMatchObject(refused);
+  });
+
+  it("keeps a lease's own SET of a setting that others make locally", async () => {
+    const { orm, run } = await start();
+    await orm.query("SET LOCAL app.tenant = 'a'");
+    expect(await run((db) => db.query("SET app.tenant = 'b'").then(() => setting(db)))).toBe('b');
+  });
+
   it("keeps what a drop-in's connect listener sets", async () => {
     const { orm, transact } = await start();
     orm.on('connect', (client) => void client.query("SET TIME ZONE 'Asia/Tokyo'"));

@@ -1,4 +1,5 @@
 import type { Client, QueryArrayResult } from 'pg';
+import { PoolError } from '../../../core/index.js';
 import type {
   Objection,
   SandboxHost,
@@ -10,9 +11,7 @@ import type {
 import type { Statement } from '../../../sql/statement.js';
 import { PgConnection } from '../pg-connection.js';
 import { pgDriver } from '../pg-driver.js';
-import { PgStatement } from '../pg-statement.js';
 import { POSTGRES_SYNTAX } from '../postgres.syntax.js';
-import { settingsIn } from './settings-in.js';
 import { VirtualPgConnection } from './virtual-pg-connection.js';
 
 const GUARD = 'SAVEPOINT nestjs_pool_statement';
@@ -35,6 +34,11 @@ const DEFER_CONSTRAINTS = `${CHECK_CONSTRAINTS}; DO $$ DECLARE name text; BEGIN
     BEGIN EXECUTE 'SET CONSTRAINTS ' || name || ' DEFERRED'; EXCEPTION WHEN OTHERS THEN NULL; END;
   END LOOP;
 END $$`;
+
+const MAY_SET = /\b(?:re)?set(?:_config)?\b/i;
+const UNNAMED =
+  'A sandbox cannot end a local setting with its transaction unless it can read its name. Give ' +
+  'set_config() the name as a literal or a parameter.';
 
 const OBJECTIONS: Record<Objection, [code: string, message: (savepoint?: string) => string]> = {
   transactionFailed: [
@@ -65,7 +69,7 @@ export class PgSandboxHost implements SandboxHost {
   readonly leavesTraces = /\bpg_(?:try_)?advisory_lock|^\s*(?:prepare|deallocate)\s/i;
   /** The settings that differ between callers, with what they are for one that has not made them. */
   private readonly defaults = new Map<string, string | null>();
-  /** Those that the running statement may make. */
+  /** Those of them that the running statement may make. Any other stays on the connection. */
   private watched: { name: string; isLocal: boolean; before: string | null }[] = [];
 
   constructor(private readonly client: Client) {
@@ -93,10 +97,12 @@ export class PgSandboxHost implements SandboxHost {
     const readOnly = isReadOnly ? ['SET TRANSACTION READ ONLY'] : [];
     await this.run([GUARD, ...this.statementsFor(settings), ...readOnly].join(';'));
 
-    const values = statement instanceof PgStatement ? statement.values : undefined;
-    const found = [...settingsIn(statement.text ?? '', values)];
-    const before = await this.read(found.map(([name]) => name));
-    this.watched = found.map(([name, isLocal], at) => ({ name, isLocal, before: before[at]! }));
+    const local = this.connection.localSettings.namesIn(statement);
+    if (local.includes(undefined)) throw new PoolError('SANDBOX_REFUSED', undefined, UNNAMED);
+    const others = MAY_SET.test(statement.text ?? '') ? this.defaults.keys() : [];
+    const names = [...new Set([...(local as string[]), ...others])];
+    const before = await this.read(names);
+    this.watched = names.map((name, at) => ({ name, isLocal: local.includes(name), before: before[at]! }));
   }
 
   async after(error: unknown): Promise<SettingChanges | undefined> {
@@ -106,9 +112,8 @@ export class PgSandboxHost implements SandboxHost {
     const changes = { local: [] as Settings[number][], session: [] as Settings[number][] };
     for (const [at, { name, isLocal, before }] of this.watched.entries()) {
       if (values[at] === before) continue;
-      if (isLocal && !this.defaults.has(name)) this.defaults.set(name, before);
-      // Any other is left on the connection, as what a connect hook sets must be.
-      if (this.defaults.has(name)) changes[isLocal ? 'local' : 'session'].push([name, values[at]!]);
+      if (!this.defaults.has(name)) this.defaults.set(name, before);
+      changes[isLocal ? 'local' : 'session'].push([name, values[at]!]);
     }
     return changes;
   }
