@@ -11,12 +11,14 @@ const NEEDS: Record<string, string | undefined> = {
   postgres: 'DATABASE_URL',
   transactions: 'DATABASE_URL',
   growth: 'DATABASE_URL',
+  sandbox: 'DATABASE_URL',
+  'mysql-sandbox': 'MYSQL_URL',
   budget: 'REDIS_URL',
   baseline: 'BASELINE',
 };
 
 export const USAGE = `Usage: npm run bench -- [suite...] [--sets 3] [--chart file.svg]
-Suites: ${SUITES.join(', ')}. Those that need DATABASE_URL, REDIS_URL or BASELINE are left out without it.`;
+Suites: ${SUITES.join(', ')}. Those that need DATABASE_URL, MYSQL_URL, REDIS_URL or BASELINE are left out without it.`;
 
 /** Throws on anything that would otherwise be found out only after minutes of measuring. */
 export function readArguments(args: string[], env: NodeJS.ProcessEnv) {

@@ -160,6 +160,16 @@ export const comparisons: Comparison[] = [
     trial: 'budget',
     contenders: { 'with a budget': [true], 'with none': [false] },
   },
+  ...[
+    ['sandbox', 'PostgreSQL'],
+    ['mysql-sandbox', 'MySQL'],
+  ].map(([suite, server]) => ({
+    suite: suite!,
+    title: `A test that writes a row, and its clean-up, on ${server}`,
+    trial: 'sandbox',
+    roundMillis: 300,
+    contenders: named(['openSandbox()', 'TRUNCATE of 20 tables'], (name) => [server, name]),
+  })),
   {
     suite: 'memory',
     title: 'Heap',

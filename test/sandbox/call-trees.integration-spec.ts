@@ -59,7 +59,11 @@ for (const driver of [postgres, mysql]) {
               return rows;
             },
             excuses: (fault) => warnings.length > 0 && /^write \d+ was lost$/.test(fault),
-            more: { choices: () => [], performers: {}, errors: ['SANDBOX_REFUSED', 'ER_XAER_RMFAIL'] },
+            more: {
+              choices: () => [],
+              performers: {},
+              errors: ['SANDBOX_REFUSED', 'ER_XAER_RMFAIL'],
+            },
           },
           { seed: SEED * 10 + maxTotal, numRuns: TREES, endOnFailure: true },
         );
@@ -71,12 +75,15 @@ for (const driver of [postgres, mysql]) {
     it(
       'give the same errors, hooks and rows as outside one, when they have no races',
       async () => {
-        const app = await startTreeApp({ driver, dialect, source: url, maxTotal: 12 } as TreeSetup);
-        app.pool.reconfigure({ maxWaitMillis: 10_000 });
+        const setup = { driver, dialect, source: url, maxTotal: 6 } as TreeSetup;
+        const [real, sandboxed] = [await startTreeApp(setup), await startTreeApp(setup)];
+        // A check that is slow to answer would time a borrow out.
+        real.pool.reconfigure({ testOnBorrow: false, validateAfterInactivityMillis: -1 });
+        await sandboxed.pool.clear();
         await server.insert(server.admin, 0);
         let compared = 0;
 
-        async function play(tree) {
+        async function play(app, tree) {
           let lastId = 0;
           const run = new TreeRun(app, IN_SERIES, () => ++lastId);
           await run.finish(tree);
@@ -86,13 +93,14 @@ for (const driver of [postgres, mysql]) {
         }
 
         const property = fc.asyncProperty(callTrees(), async (tree) => {
-          const outside = await play(tree);
+          const outside = await play(real, tree);
           await server.admin.query(`DELETE FROM ${table} WHERE id > 0`);
           warnings.length = 0;
-          const sandbox = await openSandbox(app.pool);
-          const inside = await play(tree).finally(sandbox.close);
+          const sandbox = await openSandbox(sandboxed.pool);
+          const inside = await play(sandboxed, tree).finally(sandbox.close);
           // It has said that a rollback took with it what was written apart from that transaction.
-          if (warnings.length > 0) expect(outside.rows).toEqual(expect.arrayContaining(inside.rows));
+          if (warnings.length > 0)
+            expect(outside.rows).toEqual(expect.arrayContaining(inside.rows));
           else compared++;
           const rows = warnings.length > 0 ? outside.rows : inside.rows;
           const shape = describeTree(tree);

@@ -14,7 +14,7 @@ import type { VirtualTransaction } from './virtual-transaction.js';
  * How long an open transaction may send nothing before it is taken to be waiting for other work,
  * which then runs inside it. The likelier that is, the shorter the time.
  */
-const PATIENCE_MILLIS = { startedInIt: 20, hasWaitedBefore: 50, sameRequest: 200, stranger: 1000 };
+const PATIENCE_MILLIS = { startedInIt: 20, hasWaitedBefore: 50, related: 200, stranger: 1000 };
 /** Nothing can run beside an open stream, and a test should hear of that before it times out. */
 const STREAM_MILLIS = 3000;
 
@@ -112,12 +112,14 @@ export class Turns {
 
   private patienceFor({ statement }: Waiter, open: VirtualTransaction): number {
     const context: Partial<SqlContext> = statement?.context ?? {};
-    const { transactions, request, call } = context;
+    const { transactions, leases, request, call } = context;
     if (transactions?.some(({ queue }) => queue.connection.object === open.connection))
       return PATIENCE_MILLIS.startedInIt;
     if (this.overtaken.has(open)) return PATIENCE_MILLIS.hasWaitedBefore;
-    const isSame = request ? request === open.context.request : call && call === open.context.call;
-    return isSame ? PATIENCE_MILLIS.sameRequest : PATIENCE_MILLIS.stranger;
+    const isRelated =
+      leases?.some(({ lease }) => lease.object === open.connection) ||
+      (request ? request === open.context.request : call && call === open.context.call);
+    return isRelated ? PATIENCE_MILLIS.related : PATIENCE_MILLIS.stranger;
   }
 
   private watchStream({ statement }: Turn): void {

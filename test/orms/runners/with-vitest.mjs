@@ -1,0 +1,4 @@
+import * as vitest from 'vitest';
+import { defineSuite } from './suite.mjs';
+
+defineSuite(vitest);
