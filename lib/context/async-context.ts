@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Caller } from './caller.js';
+import type { Cancellation } from './cancellation.js';
 import type { HeldLock } from './lock.js';
 import type { RunningRequest } from './running-request.interface.js';
 import type { SharedLease } from './shared-lease.js';
@@ -30,6 +31,7 @@ export interface AsyncContext {
   readonly lock?: HeldLock | undefined;
   readonly call?: RunningCall | undefined;
   readonly request?: RunningRequest | undefined;
+  readonly cancellation?: Cancellation | undefined;
 }
 
 export const NO_CONTEXT: AsyncContext = { leases: [] };
@@ -39,6 +41,29 @@ export const contextStorage = new AsyncLocalStorage<AsyncContext>();
 
 export function currentContext(): AsyncContext {
   return contextStorage.getStore() ?? NO_CONTEXT;
+}
+
+const originals = new WeakMap<AsyncContext, AsyncContext>();
+
+/** A context with some fields changed, which still owns whatever `context` does. */
+export function variantOf<Context extends AsyncContext>(
+  context: Context,
+  changes: Partial<Context>,
+): Context {
+  const variant = { ...context, ...changes };
+  originals.set(variant, originalOf(context));
+  return variant;
+}
+
+export function originalOf(context: AsyncContext): AsyncContext {
+  return originals.get(context) ?? context;
+}
+
+/** Calls `fn` so that nothing which cancels the running call reaches it. */
+export function uncancellable<Result>(fn: () => Result): Result {
+  const context = currentContext();
+  if (!context.cancellation) return fn();
+  return contextStorage.run(variantOf(context, { cancellation: undefined }), fn);
 }
 
 export function innermostLease(context: AsyncContext, pool: AnyPool): SharedLease | undefined {

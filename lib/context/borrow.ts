@@ -6,12 +6,15 @@ import type {
 } from '../core/interfaces/pool-internals.interface.js';
 import { describePool } from '../core/utils/text.js';
 import type { PoolKey } from './caller.js';
+import type { Cancellation } from './cancellation.js';
 import { SharedLease, wantedSession } from './shared-lease.js';
 
 /** What a call or a drop-in pool asks of a pool. */
 export interface LeaseRequest extends InternalBorrowOptions, PoolKey {
   readonly holder: string;
   readonly maxWaitMillis: number | undefined;
+  /** Withdraws it, if it is waiting when its call is cancelled. */
+  readonly cancellation?: Cancellation | undefined;
 }
 
 /**
@@ -31,7 +34,9 @@ export function borrow<Result>(
     const own = leasesInTheWay(request, held);
     if (own) throw exhaustedError(request, own);
     session = wantedSession(pool);
-    lease = pool.internals.borrow(key, request);
+    lease = request.cancellation
+      ? borrowUntil(request.cancellation, request)
+      : pool.internals.borrow(key, request);
   } catch (error) {
     return refused(error);
   }
@@ -41,6 +46,17 @@ export function borrow<Result>(
     return preparing ? preparing.then(() => served(shared), refused) : served(shared);
   };
   return lease instanceof Promise ? lease.then(prepare, refused) : prepare(lease);
+}
+
+function borrowUntil(cancellation: Cancellation, request: LeaseRequest) {
+  const { pool, key, holder, maxWaitMillis, priority, group } = request;
+  let link: { leave(): void } | undefined;
+  const onWait = (withdraw: (reason: unknown) => void) => {
+    link = cancellation.onCancel(() => withdraw(cancellation.errorFor(pool)));
+    request.onWait?.(withdraw);
+  };
+  const lease = pool.internals.borrow(key, { holder, maxWaitMillis, priority, group, onWait });
+  return lease instanceof Promise ? lease.finally(() => link?.leave()) : lease;
 }
 
 /** The callers' own leases, if a borrow could be served only by one of them coming back. */

@@ -46,4 +46,14 @@ export interface TransactionOptions extends PooledCallOptions {
   /** Tells whether the transaction commits in spite of an error. The call still rejects with it. */
   // oxlint-disable-next-line typescript/no-explicit-any -- as in a promise's catch()
   noRollbackFor?: ((error: any) => boolean) | undefined;
+  /**
+   * Rolls back and rejects with `CALL_CANCELLED` this long after the call began, whatever the method
+   * is waiting for. Retries share the limit. Default: none.
+   */
+  timeoutMillis?: Duration | undefined;
+}
+
+export interface CancellableOptions {
+  /** Cancels the call once it has run for this long. Default: no limit. */
+  timeoutMillis?: Duration | undefined;
 }

@@ -1,4 +1,4 @@
-import { SqlConnection, type SqlDialect } from './sql-connection.js';
+import { type SessionState, SqlConnection, type SqlDialect } from './sql-connection.js';
 import type { ReplyCallback } from './statement.js';
 
 interface Fake {
@@ -44,7 +44,17 @@ class FakeConnection extends SqlConnection<Fake> {
     return false;
   }
 
+  isInterruption(): boolean {
+    return false;
+  }
+
   close(): void {}
+
+  protected sessionState(): SessionState {
+    return { state: 'idle', serverId: undefined, answeredAt: 0 };
+  }
+
+  protected async cancel(): Promise<void> {}
 }
 
 export const fakeDialect: SqlDialect = {

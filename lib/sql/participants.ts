@@ -1,16 +1,21 @@
 import type { Caller } from '../context/caller.js';
 import { startTimer } from '../core/utils/detached.js';
 
+export interface Participant extends Caller {
+  /** Has it give up the lease, which it may never do by itself. */
+  abandon?(): void;
+}
+
 /** The calls, the ORMs' transactions and the savepoints that a transaction's commit waits for. */
 export class Participants {
-  private readonly members = new Set<Caller>();
+  private readonly members = new Set<Participant>();
   private onLast: (() => void) | undefined = undefined;
 
   get first(): Caller | undefined {
     return this.members.values().next().value;
   }
 
-  add(participant: Caller): void {
+  add(participant: Participant): void {
     this.members.add(participant);
   }
 
@@ -28,6 +33,10 @@ export class Participants {
         resolve(true);
       };
     });
+  }
+
+  abandon(): void {
+    for (const participant of this.members) participant.abandon?.();
   }
 
   stopWaiting(): void {

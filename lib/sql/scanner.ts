@@ -4,6 +4,8 @@ export interface Syntax {
   skipComment(text: string, at: number): number;
   /** The same for a quoted text or name. */
   skipQuoted(text: string, at: number): number;
+  /** Encloses a name, whatever the server's settings. */
+  readonly nameQuote: string;
   /** Whether this is the start of a statement with a body, whose semicolons do not end it. */
   isCompound(head: string, source: string): boolean;
   /** Matches, where `lastIndex` is, the first word of any statement that may affect a transaction. */

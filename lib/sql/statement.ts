@@ -8,6 +8,7 @@ export type Done = (error: unknown, inTransaction?: boolean) => void;
 export abstract class Statement<Connection = unknown> {
   /** Where it was asked for. */
   readonly context: AsyncContext = currentContext();
+  private replaceError: ((error: unknown) => unknown) | undefined = undefined;
 
   constructor(
     readonly text: string | undefined,
@@ -54,6 +55,25 @@ export abstract class Statement<Connection = unknown> {
 
   /** Stops a stream. */
   abort(_connection: Connection, _error: unknown): void {}
+
+  /** Has a stream's reader fail with `error`. Returns whether the server may still be working on it. */
+  stopReading(_connection: Connection, _error: unknown): boolean {
+    return true;
+  }
+
+  /** Whether it is being stopped on the server, and so must not be sent again. */
+  get isCancelled(): boolean {
+    return this.replaceError !== undefined;
+  }
+
+  replaceErrors(replace: (error: unknown) => unknown): void {
+    this.replaceError = replace;
+  }
+
+  /** What its caller is told of an error from the driver. */
+  protected reported(error: unknown): unknown {
+    return error && this.replaceError ? this.replaceError(error) : error;
+  }
 
   /**
    * Runs its text piece by piece, for as long as `nextText` gives one. Returns `false` if the

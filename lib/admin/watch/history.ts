@@ -73,7 +73,7 @@ export class History {
     const stride = Math.max(1, leases.length / EXAMINED_LEASES);
     const byHolder = new Map<string | undefined, HolderSample>();
     for (let index = 0; index < leases.length; index += stride) {
-      const { holder, heldMillis } = leases[Math.floor(index)]!.describe(now);
+      const { holder, heldMillis } = leases[Math.floor(index)]!.describe(now, false);
       const sample = byHolder.get(holder) ?? { holder, count: 0, meanAgeMillis: 0 };
       sample.count += stride;
       sample.meanAgeMillis += ((heldMillis - sample.meanAgeMillis) * stride) / sample.count;

@@ -1,5 +1,6 @@
 import type { GenericKeyedObjectPoolConfig } from '../config/generic-keyed-object-pool.config.js';
 import type { GenericObjectPoolConfig } from '../config/generic-object-pool.config.js';
+import type { SqlActivity } from './pool-stats.interface.js';
 import type { SessionHooks } from './session-hooks.interface.js';
 
 /**
@@ -82,6 +83,8 @@ export interface PooledObjectHooks<T extends object> {
   dialect?: unknown;
   /** @internal What the test sandbox needs of one. */
   sandbox?: unknown;
+  /** @internal What a connection that was lent at `lentAt` is doing. */
+  activityOf?(object: T, lentAt: number, now: number): SqlActivity | undefined;
   /** @internal Called once by each pool that is made with this factory. */
   initPool?(pool: unknown): void;
 }

@@ -35,7 +35,7 @@ export function openConnection(
     await health.checkNew();
 
     const sameServer = address ? { ...config, stream: () => connect(address) } : config;
-    known.onOpened({ health, identity, sameServer, restoreSession });
+    known.onOpened({ health, identity, address, sameServer, restoreSession });
     core.on('error', context.invalidate);
     return connection;
   });

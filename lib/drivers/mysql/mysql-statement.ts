@@ -32,6 +32,7 @@ export class MysqlStatement extends Statement<MysqlTarget> {
   private readonly hasCallback: boolean;
   /** Set while it runs, if its caller listens to its events. */
   private runningOn: CoreConnection | undefined = undefined;
+  private wasAborted = false;
 
   constructor(
     private readonly command: Command,
@@ -48,7 +49,10 @@ export class MysqlStatement extends Statement<MysqlTarget> {
       return;
     }
     const emit = command.emit.bind(command);
-    command.emit = (...args) => resource.runInAsyncScope(emit, command, ...args);
+    command.emit = (event, ...args: unknown[]) => {
+      if (event === 'error') args[0] = this.reported(args[0]);
+      return resource.runInAsyncScope(emit, command, event, ...args);
+    };
     watchRowStream(command);
   }
 
@@ -82,7 +86,8 @@ export class MysqlStatement extends Statement<MysqlTarget> {
     if (isSkipped(this.command)) return finish();
 
     if (onResult) {
-      setCallback(command, (error, ...results) => {
+      setCallback(command, (failure, ...results) => {
+        const error = this.reported(failure);
         finish(error);
         onResult(error, ...results);
         // The driver's pool releases on this event, which a dead connection never sends.
@@ -116,10 +121,16 @@ export class MysqlStatement extends Statement<MysqlTarget> {
 
   override abort({ core }: MysqlTarget, error: unknown): void {
     const { command } = this;
+    this.wasAborted = true;
     rowStreamOf(command)?.on('error', noop);
     for (const listener of command.listeners('error')) listener(error);
     dropRows(command);
     core.resume();
+  }
+
+  override stopReading(target: MysqlTarget, error: unknown): boolean {
+    if (this.isStream && !this.wasAborted) this.abort(target, error);
+    return true;
   }
 
   private fail(error: unknown): void {

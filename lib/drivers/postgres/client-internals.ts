@@ -1,8 +1,6 @@
 import { EventEmitter } from 'node:events';
-import type { Socket } from 'node:net';
 import { Stream, type Duplex, type Readable } from 'node:stream';
 import type { Client, ClientConfig, Connection, CustomTypesConfig } from 'pg';
-import type { ServerAddress } from '../../sql/factory/server-address.js';
 
 /** A query, a cursor or a COPY stream. */
 interface Submitted {
@@ -74,6 +72,8 @@ export function stopReading(client: Client, cause: Error): void {
   connection.on('newListener', (name) => {
     if (name === 'readyForQuery') setImmediate(() => connection.emit(name, { status: 'E' }));
   });
+  // A cursor answers an error with a Sync, which would commit what it has written.
+  connection.sync = () => {};
   // COPY reads and writes the socket itself.
   connection.stream.removeAllListeners('readable').removeAllListeners('drain').resume();
 
@@ -83,29 +83,6 @@ export function stopReading(client: Client, cause: Error): void {
     const isCopy = typeof query?.text === 'string' && query instanceof Stream;
     if (isCopy) (query as Stream as Readable).destroy(cause);
   }
-}
-
-/**
- * Turns a new client into a request to cancel the query of `target`. The request takes the place
- * of the startup message, so it needs no login and no free session.
- */
-export function makeCancelRequest(
-  messenger: Client,
-  target: Client,
-  address: ServerAddress | undefined,
-  onSent: () => void,
-): void {
-  const { processID, secretKey } = internals(target);
-  const { connection } = internals(messenger);
-  connection.startup = () => {
-    connection.cancel(processID, secretKey);
-    onSent();
-  };
-  if (!address) return;
-  // Below pg, so that TLS still checks the certificate against the host's name.
-  const socket = connection.stream as Socket;
-  const connect = socket.connect.bind(socket);
-  socket.connect = () => connect(address);
 }
 
 /** pg's protocol layer. Every statement passes through it, cursors and streams included. */

@@ -9,9 +9,10 @@ import { scrubCredentials } from '../../sql/factory/connection-url.js';
 import type { FailoverWatch } from '../../sql/factory/failover-watch.js';
 import { interruptedError } from '../../sql/factory/interrupted-error.js';
 import { addressOf } from '../../sql/factory/server-address.js';
+import { cancelRequest } from './cancel-request.js';
 import { toClientConfig } from './client-config.js';
 import { ClientHealth } from './client-health.js';
-import { internals, makeCancelRequest, stopReading } from './client-internals.js';
+import { internals, stopReading } from './client-internals.js';
 import { PgConnection } from './pg-connection.js';
 import { pgDriver } from './pg-driver.js';
 
@@ -91,19 +92,7 @@ async function closesSoon({ connection }: Client): Promise<boolean> {
   return connection.stream.destroyed;
 }
 
-/** Sending the request through a client gives it the same route and TLS settings. */
-export async function cancel(client: Client, signal: AbortSignal): Promise<void> {
+export function cancel(client: Client, signal: AbortSignal): Promise<void> {
   const { config, address } = PgConnection.of(client).origin;
-  const messenger = newClient(config).on('error', () => {});
-  let sent = false;
-  makeCancelRequest(messenger, client, address, () => (sent = true));
-
-  try {
-    await abortable(signal, messenger.connect(), () => {});
-  } catch (cause) {
-    // The server's only answer is to hang up, which the client takes for a failure.
-    if (!sent) throw new Error('Could not reach PostgreSQL to cancel a running query.', { cause });
-  } finally {
-    messenger.connection.stream.destroy();
-  }
+  return cancelRequest({ client, config, address }, { signal, isRunning: () => true });
 }

@@ -1,22 +1,26 @@
 import type { Client, ClientConfig, QueryArrayResult } from 'pg';
 import { noop } from '../../core/utils/promises.js';
+import type { CancelAttempt } from '../../sql/cancel/stop-statement.js';
 import type { ServerAddress } from '../../sql/factory/server-address.js';
 import { fakeDialect } from '../../sql/fake-dialect.js';
-import { SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
+import { type SessionState, SqlConnection, type SqlDialect } from '../../sql/sql-connection.js';
 import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
+import { cancelRequest } from './cancel-request.js';
 import type { ClientHealth } from './client-health.js';
 import { internals } from './client-internals.js';
 import { ConnectionSession } from './connection-session.js';
 import { POSTGRES_LOCAL_SETTINGS } from './local-settings.js';
 import { PerTransactionSession } from './per-transaction-session.js';
-import { submitQuery } from './pg-statement.js';
+import { submitQuery, textOf } from './pg-statement.js';
 import type { PgTarget, TransactionStatus } from './pg-target.interface.js';
 import { POSTGRES_SYNTAX } from './postgres.syntax.js';
 
 const CONFLICTS: unknown[] = ['40001', '40P01'];
 /** The classes of error after which a commit may or may not have happened. */
 const IN_DOUBT = /^(?:08|57P|58|XX|40003)/;
+
+const QUERY_CANCELED = '57014';
 
 const AS_TEXT = { getTypeParser: () => String };
 
@@ -64,6 +68,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
 
   onOpened(origin: Origin): void {
     this.opened = origin;
+    this.watchStatements();
   }
 
   get lastStatus(): TransactionStatus | undefined {
@@ -131,8 +136,25 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     return CONFLICTS.includes((error as { code?: unknown } | undefined)?.code);
   }
 
+  isInterruption(error: unknown): boolean {
+    return (error as { code?: unknown }).code === QUERY_CANCELED;
+  }
+
   close(): void {
     this.object.end().catch(noop);
+  }
+
+  protected sessionState(): SessionState {
+    const { status } = this;
+    const state = !status ? 'running' : status === 'I' ? 'idle' : 'idleInTransaction';
+    const answeredAt = this.opened?.health.lastActiveAt ?? 0;
+    return { state, serverId: internals(this.object).processID, answeredAt };
+  }
+
+  protected async cancel(attempt: CancelAttempt): Promise<void> {
+    if (!this.opened) throw new Error('Only a client from postgresFactory() can be cancelled.');
+    const { config, address } = this.origin;
+    return cancelRequest({ client: this.object, config, address }, attempt);
   }
 
   protected intercept(): void {
@@ -140,9 +162,9 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     const original = (this.query = object.query.bind(object) as Query);
     const query: Query = (config, values, callback) => {
       const { sink } = this;
-      return sink
-        ? submitQuery(sink, config, values, callback)
-        : original(config, values, callback);
+      if (sink) return submitQuery(sink, config, values, callback);
+      this.noteSent(textOf((config as { cursor?: unknown } | undefined)?.cursor ?? config));
+      return original(config, values, callback);
     };
     Object.defineProperty(object, 'query', { value: query, writable: true, configurable: true });
   }

@@ -86,10 +86,11 @@ export class PgStatement extends Statement<PgTarget> {
       config.query_timeout = Math.max(1, timeout.endsAt - performance.now());
     }
     let isAnswered = false;
-    const callback = (error: unknown, result?: unknown) => {
+    const callback = (failure: unknown, result?: unknown) => {
       // pg answers twice when it cannot serialise a value.
       if (isAnswered) return;
       isAnswered = true;
+      const error = this.reported(failure);
       done(error, error ? undefined : target.lastStatus !== 'I');
       this.callback(error, result);
     };

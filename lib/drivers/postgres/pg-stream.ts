@@ -13,6 +13,10 @@ export interface Submittable {
   handleReadyForQuery(connection: unknown): void;
   requiresPreparation?: unknown;
   destroy?(error: unknown): void;
+  state?: string;
+  /** Set while a cursor awaits rows, even if its state is `idle`. */
+  _cb?: unknown;
+  read?(rows: number, callback?: (error: unknown) => void): unknown;
   close?(callback?: () => void): unknown;
   on?(event: string, listener: () => void): void;
 }
@@ -52,7 +56,11 @@ export class PgStream extends Statement<PgTarget> {
       if (!isDone) process.nextTick(done, error, error ? undefined : target.lastStatus !== 'I');
       isDone = true;
     };
-    stream.handleError = (error, connection) => (finish(error), handleError(error, connection));
+    stream.handleError = (failure, connection) => {
+      const error = this.reported(failure);
+      finish(error);
+      handleError(error, connection);
+    };
     stream.handleReadyForQuery = (connection) => (finish(), handleReady(connection));
     target.forward(stream);
     if (this.wasClosed) this.cursor.close!(noop);
@@ -60,6 +68,17 @@ export class PgStream extends Statement<PgTarget> {
 
   refuse(error: unknown): void {
     process.nextTick(() => this.stream.handleError(error));
+  }
+
+  override stopReading(target: PgTarget, error: unknown): boolean {
+    const { cursor } = this;
+    if (!cursor.state || cursor.state === 'done') return true;
+    // A cursor that has been closed reads as if it had come to its end.
+    cursor.read = (_rows, callback) =>
+      callback ? setImmediate(callback, error) : Promise.reject(error);
+    if (cursor.state !== 'idle' || cursor._cb) return true;
+    this.abort(target, error);
+    return false;
   }
 
   override abort(_target: PgTarget, error: unknown): void {

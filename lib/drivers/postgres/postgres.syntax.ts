@@ -18,6 +18,7 @@ function endOfBlockComment(text: string, at: number): number {
 const followsName = (text: string, at: number) => NAME_CHARACTER.test(text[at - 1] ?? '');
 
 export const POSTGRES_SYNTAX: Syntax = {
+  nameQuote: '"',
   controlWord: /begin|start|commit|end|rollback|abort|savepoint|set|prepare/iy,
   implicitCommit: /^prepare transaction\b(?! as\b| ?\()/i,
 

@@ -10,6 +10,7 @@ export interface ClaimingCall {
   readonly holder: string;
   readonly isRunning: boolean;
   readonly request: SqlContext['request'];
+  readonly cancellation: SqlContext['cancellation'];
   interrupt(reason: unknown): void;
   /** Has `stop` called if the call is cancelled. */
   onCancel(stop: (error?: unknown) => void): void;
@@ -37,6 +38,10 @@ export class Claim implements LeaseRequest {
 
   get shared(): SharedLease | undefined {
     return this.held;
+  }
+
+  get cancellation(): SqlContext['cancellation'] {
+    return this.call.cancellation;
   }
 
   get handle(): object | undefined {

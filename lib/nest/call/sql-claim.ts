@@ -2,7 +2,9 @@ import { currentContext } from '../../context/async-context.js';
 import { type Caller, waitLimitOf } from '../../context/caller.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
+import { DONE } from '../../core/utils/promises.js';
 import { bindHandle } from '../../sql/bind-handle.js';
+import { untilCancelled } from '../../sql/cancel/cancel-transaction.js';
 import { type Acquisition, type ConnectionRequest, DataSource } from '../../sql/data-source.js';
 import { StatementQueue } from '../../sql/statement-queue.js';
 import {
@@ -30,6 +32,7 @@ export class SqlClaim extends Claim implements ConnectionRequest {
   private acquisition: Acquisition | undefined = undefined;
   /** The transaction that the call's method runs in. */
   private transaction: Transaction | undefined = undefined;
+  private hasEnded = false;
 
   get caller(): Caller {
     return this;
@@ -84,11 +87,21 @@ export class SqlClaim extends Claim implements ConnectionRequest {
   override onError(error: unknown): void {
     const rules = this.use.transaction;
     super.onError(error);
-    if (rules && !this.acquisition?.conduct.begins && !keepsTransaction(rules, error))
-      this.joined?.markRollbackOnly(error);
+    if (!rules || this.acquisition?.conduct.begins || this.hasEnded) return;
+    const isCancelled = this.cancellation?.isCancelled;
+    if (isCancelled || !keepsTransaction(rules, error)) this.joined?.markRollbackOnly(error);
+    // It can no longer commit, so its locks need not wait for its caller.
+    if (isCancelled) this.joined?.cancel();
+  }
+
+  /** The transaction that it has joined was cancelled, while its method may hang. */
+  abandon(): void {
+    void this.end();
   }
 
   override end(): Promise<void> {
+    if (this.hasEnded) return DONE;
+    this.hasEnded = true;
     this.joined?.leave(this);
     if (this.acquisition?.isCheckedOut) StatementQueue.of(this.shared!)!.checkIn();
     return super.end();
@@ -121,11 +134,12 @@ export class SqlClaim extends Claim implements ConnectionRequest {
 
   private transact(work: () => unknown): unknown {
     const { conduct, shared, replaces, transaction: parent } = this.acquisition!;
+    const queue = StatementQueue.of(shared)!;
     // A caller that stopped reading would otherwise commit a part of this call's work.
-    if (!conduct.begins)
-      return parent ? Promise.resolve(work()).then((done) => this.drain(done) ?? done) : work();
+    const joining = () => Promise.resolve(work()).then((done) => this.drain(done) ?? done);
+    if (!conduct.begins) return untilCancelled(this.cancellation, queue, parent ? joining : work);
     const plan = {
-      queue: StatementQueue.of(shared)!,
+      queue,
       parent,
       caller: this,
       rules: this.use.transaction!,

@@ -4,9 +4,11 @@ import {
   holderIn,
   innermostLease,
 } from '../../context/async-context.js';
+import { leaseOf } from '../../context/shared-lease.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { waitLimit } from '../../core/config/base-object-pool.config.js';
 import { readOption } from '../../core/config/read-settings.js';
+import { discardIfCleanUp } from '../cancel/statement-cancel.js';
 import {
   type Acquisition,
   type ConnectHook,
@@ -96,6 +98,8 @@ export class DropIn {
       served(checkout);
     };
     const refuse = (error: unknown) => {
+      if (request.cancellation?.isCancelled)
+        discardIfCleanUp(single?.text, leaseOf(context.leases, request));
       this.waiting--;
       this.checkDrained();
       refused(error);
@@ -131,6 +135,7 @@ export class DropIn {
       propagation: 'supports',
       sharing: 'checkout',
       dialect,
+      cancellation: context.cancellation,
     };
   }
 

@@ -9,6 +9,7 @@ import { AccountsService } from './accounts.service.js';
 import { OrdersController } from './orders.controller.js';
 import { OrdersSchema } from './orders.schema.js';
 import { OrdersService } from './orders.service.js';
+import { ReportsController } from './reports.controller.js';
 
 @Module({
   imports: [
@@ -21,11 +22,13 @@ import { OrdersService } from './orders.service.js';
             options: `-c search_path=${settings.namespace}`,
           }),
           config: { maxTotal: 10, minIdle: 2 },
+          // Longer than the slow report may run.
+          abandoned: { removeAbandonedTimeout: '15s' },
         }),
       },
     ]),
   ],
-  controllers: [AccountsController, OrdersController],
+  controllers: [AccountsController, OrdersController, ReportsController],
   providers: [
     {
       provide: NodePgDatabase,
