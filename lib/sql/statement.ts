@@ -71,7 +71,7 @@ export abstract class Statement<Connection = unknown> {
   }
 
   /** What its caller is told of an error from the driver. */
-  protected reported(error: unknown): unknown {
+  reported(error: unknown): unknown {
     return error && this.replaceError ? this.replaceError(error) : error;
   }
 

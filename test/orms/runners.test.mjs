@@ -9,7 +9,10 @@ const ofJson = (output) =>
     status === 'passed',
   ]);
 const ofTap = (output) =>
-  Array.from(output.matchAll(/^(not )?ok \d+ - (.*)$/gm), ([, not, title]) => [title, !not]);
+  Array.from(output.matchAll(/^(not )?ok \d+ - (?:.* > )?(.*?)(?: #.*)?$/gm), ([, not, title]) => [
+    title,
+    !not,
+  ]);
 
 const jestConfig = JSON.stringify({ testMatch: ['**/runners/with-jest.mjs'], transform: {} });
 const RUNNERS = {
@@ -27,11 +30,11 @@ const RUNNERS = {
     [
       'node_modules/vitest/vitest.mjs',
       'run',
-      '--reporter=json',
+      '--reporter=tap-flat',
       '--config',
       'runners/vitest.config.mjs',
     ],
-    ofJson,
+    ofTap,
   ],
   'node:test': [['--test-reporter=tap', 'runners/with-node.mjs'], ofTap],
 };

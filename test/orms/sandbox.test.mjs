@@ -43,7 +43,7 @@ function describeOrm(orm, server) {
       assert.deepEqual(await database.ids(), []);
       assert.deepEqual(surprises.splice(0), []);
     });
-    after(() => app.close().then(() => database.drop()));
+    after(() => Promise.resolve(app?.close()).finally(() => database.drop()));
 
     behaviour('reads the same values as outside one', async () => {
       assert.deepEqual(await db.sample(), sample);

@@ -1,5 +1,5 @@
 import type { Syntax } from '../scanner.js';
-import type { SqlConnection } from '../sql-connection.js';
+import type { SessionState, SqlConnection } from '../sql-connection.js';
 import type { Done, Statement } from '../statement.js';
 
 /** Server settings, by name, in the order in which they are made. */
@@ -20,7 +20,11 @@ export interface SettingChanges {
 /** What a virtual connection hands its work to. */
 export interface Session {
   readonly status: 'idle' | 'open' | 'failed';
+  /** A statement that waits for its turn counts as running. */
+  readonly activity: SessionState['state'];
   submit(statement: Statement, done: Done): void;
+  /** Stops the statement that has been cancelled, whether it runs or waits for its turn. */
+  stop(needsServer: () => boolean): void;
   /** Resolves once what has been submitted has run. */
   idle(): Promise<void>;
   setSettings(settings: Settings): void;
@@ -29,7 +33,7 @@ export interface Session {
 }
 
 /** What the server would have said of a statement that the sandbox answers in its place. */
-export type Objection = 'transactionFailed' | 'noTransaction' | 'noSavepoint';
+export type Objection = 'interrupted' | 'transactionFailed' | 'noTransaction' | 'noSavepoint';
 
 /** One driver's part in one sandbox: the real connection, and the SQL that its server needs. */
 export interface SandboxHost {
@@ -52,7 +56,7 @@ export interface SandboxHost {
   /** Makes what the pool lends in place of a connection. */
   createVirtual(session: Session): SqlConnection;
   /** Readies the connection for a statement, or rejects with its error. `after()` always follows. */
-  before(statement: Statement, terms: Terms): Promise<void>;
+  before(statement: Statement, terms: Terms, sender: object): Promise<void>;
   /** Undoes a statement that failed. It rejects only if the real transaction is lost. */
   after(error: unknown): Promise<SettingChanges | undefined>;
   /** Gives nothing if this server would not object. */

@@ -77,7 +77,11 @@ export class SandboxRun {
   }
 
   private async begin(real: RealConnection): Promise<SharedConnection> {
-    const shared = new SharedConnection(this.poolKey, new this.Host(real.object));
+    const shared = new SharedConnection(
+      this.poolKey,
+      new this.Host(real.object),
+      () => void real.close(),
+    );
     real.use((cause) => shared.lose(cause));
     try {
       await real.inTime('hookTimeoutMillis', () => shared.host.begin());

@@ -1,4 +1,5 @@
 import type { PoolKey } from '../../context/caller.js';
+import { noop } from '../../core/utils/promises.js';
 import type { Statement } from '../statement.js';
 import { endedError, WAS_CLOSED, WAS_LOST } from './sandbox-errors.js';
 import type { SandboxHost, SettingChanges, Terms } from './sandbox-host.interface.js';
@@ -13,11 +14,15 @@ export class SharedConnection {
   private loss: Error | undefined = undefined;
   private hasTraces = false;
   /** The app's statement that the server has not answered yet. */
-  private running: Statement | undefined = undefined;
+  private running:
+    { sender: object; statement: Statement; answered: Promise<unknown> } | undefined = undefined;
+  private stopping: Promise<void> | undefined = undefined;
 
   constructor(
     readonly poolKey: PoolKey,
     readonly host: SandboxHost,
+    /** Closes the real connection, which ends a statement that is running on it. */
+    private readonly onLost: () => void,
   ) {
     this.savepoints = new SavepointStack(poolKey, (text) => this.run(text));
     this.turns = new Turns(poolKey, () => this.savepoints.innermost);
@@ -30,7 +35,7 @@ export class SharedConnection {
 
   /** Whether a rollback is all that it needs to serve another test. */
   get isReusable(): boolean {
-    return !this.loss && !this.hasTraces && !this.running;
+    return !this.loss && !this.hasTraces && !this.running && !this.stopping;
   }
 
   assertOpen(): void {
@@ -44,6 +49,7 @@ export class SharedConnection {
 
   /** Runs a statement in its turn, so that it spoils nothing. `onReply` is called once, with its error. */
   async send(
+    sender: object,
     statement: Statement,
     terms: Terms,
     onReply: (error: unknown) => void,
@@ -53,21 +59,45 @@ export class SharedConnection {
     this.hasTraces ||= host.leavesTraces.test(statement.text ?? '');
     let error: unknown;
     try {
-      await host.before(statement, terms);
+      await host.before(statement, terms, sender);
       this.assertOpen();
-      error = await this.write(statement, onReply);
+      if (statement.isCancelled) throw this.interruptionOf(statement);
+      error = await this.write(sender, statement, onReply);
     } catch (refusal) {
       onReply((error = refusal));
       statement.refuse(refusal);
     }
+    // A cancel that is still on its way would hit the next statement, which may be anyone's.
+    await this.stopping;
     // Its caller has been answered. Whoever comes next hears of a loss.
     return this.orLose(() => host.after(error)).catch(() => undefined);
+  }
+
+  /** The statement of `sender` that the server is running, if any. */
+  runningFor(sender: object): Statement | undefined {
+    return this.running?.sender === sender && !this.makeRefusal
+      ? this.running.statement
+      : undefined;
+  }
+
+  /** Has the server stop the statement that it is running. */
+  interrupt(needsServer: () => boolean): void {
+    this.stopping ??= this.host.connection
+      .stop(this.running!.answered.then(noop), needsServer)
+      .catch((error: unknown) => this.lose(error))
+      .finally(() => (this.stopping = undefined));
+  }
+
+  /** What a cancelled statement that was never sent fails with. */
+  interruptionOf(statement: Statement): unknown {
+    return statement.reported(this.host.errorFor('interrupted'));
   }
 
   lose(cause: unknown): void {
     if (this.makeRefusal) return;
     this.loss = endedError(this.poolKey, WAS_LOST, cause);
     this.stop(() => endedError(this.poolKey, WAS_LOST, cause));
+    this.onLost();
   }
 
   /** From now on nothing more is sent. */
@@ -81,15 +111,16 @@ export class SharedConnection {
     await this.host.rollback();
   }
 
-  private write(statement: Statement, onReply: (error: unknown) => void): Promise<unknown> {
-    this.running = statement;
-    return new Promise((resolve) => {
-      this.host.connection.send(statement, (error) => {
-        this.running = undefined;
-        onReply(error);
-        resolve(error);
-      });
+  private write(sender: object, statement: Statement, onReply: (error: unknown) => void) {
+    let settle!: (error: unknown) => void;
+    const answered = new Promise((resolve) => (settle = resolve));
+    this.running = { sender, statement, answered };
+    this.host.connection.send(statement, (error) => {
+      this.running = undefined;
+      onReply(error);
+      settle(error);
     });
+    return answered;
   }
 
   private async orLose<Result>(work: () => Promise<Result>): Promise<Result> {

@@ -45,10 +45,6 @@ export class Turns {
     private readonly innermost: () => VirtualTransaction | undefined,
   ) {}
 
-  get current(): Turn | undefined {
-    return this.running;
-  }
-
   /** Resolves when the turn that is under way has ended. */
   get finished(): Promise<void> {
     return this.ending;
@@ -70,15 +66,12 @@ export class Turns {
     }
   }
 
-  /** Refuses those that `test` picks. Returns whether there was one. */
-  refuse(makeError: () => unknown, test: (turn: Turn) => boolean = () => true): boolean {
-    const refused = [...this.waiting].filter(test);
-    for (const waiter of refused) {
+  refuse(makeError: (turn: Turn) => unknown, test: (turn: Turn) => boolean = () => true): void {
+    for (const waiter of [...this.waiting].filter(test)) {
       this.waiting.delete(waiter);
-      waiter.refuse(makeError());
+      waiter.refuse(makeError(waiter));
     }
     this.advance();
-    return refused.length > 0;
   }
 
   private advance(): void {

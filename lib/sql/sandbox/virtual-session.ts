@@ -26,6 +26,7 @@ export class VirtualSession implements Session {
   /** MySQL takes a transaction's modes before its `BEGIN`. */
   private isNextReadOnly = false;
   private isClosed = false;
+  private unanswered = 0;
   /** The last of its statements, which run one after another. It never rejects. */
   private last: Promise<void> = DONE;
 
@@ -37,8 +38,24 @@ export class VirtualSession implements Session {
     return this.transaction ? (this.transaction.hasFailed ? 'failed' : 'open') : 'idle';
   }
 
+  get activity(): Session['activity'] {
+    if (this.unanswered > 0) return 'running';
+    return this.transaction ? 'idleInTransaction' : 'idle';
+  }
+
   submit(statement: Statement, done: Done): void {
-    this.last = this.last.then(() => this.perform(statement, done));
+    const answered: Done = (error, isOpen) => (this.unanswered--, done(error, isOpen));
+    this.unanswered++;
+    this.last = this.last.then(() => this.perform(statement, answered));
+  }
+
+  stop(needsServer: () => boolean): void {
+    const { shared } = this;
+    if (shared.runningFor(this.connection.object)) return shared.interrupt(needsServer);
+    shared.turns.refuse(
+      ({ statement }) => shared.interruptionOf(statement!),
+      ({ statement }) => !!statement?.isCancelled,
+    );
   }
 
   idle(): Promise<void> {
@@ -65,15 +82,16 @@ export class VirtualSession implements Session {
 
   close(): Promise<void> {
     if (this.isClosed) return this.last;
-    const { turns, host } = this.shared;
+    const { shared } = this;
     const { object } = this.connection;
     this.isClosed = true;
-    turns.refuse(
+    shared.turns.refuse(
       () => this.closedError(),
       ({ connection, statement }) => connection === object && !!statement,
     );
-    const running = turns.current?.connection === object ? turns.current.statement : undefined;
-    if (running?.isStream) running.abort(host.connection, this.closedError());
+    const running = shared.runningFor(object);
+    if (running?.isStream) running.abort(shared.host.connection, this.closedError());
+    if (running) shared.interrupt(() => true);
     return this.reset();
   }
 
@@ -119,7 +137,7 @@ export class VirtualSession implements Session {
     if (!this.transaction) own.end('committed');
     await this.inTurn(statement, async () => {
       await this.enter();
-      const changes = await shared.send(statement, this.termsOf(own), (error) => {
+      const changes = await shared.send(own.connection, statement, this.termsOf(own), (error) => {
         if (error) this.noteFailure();
         else if (commands.some(({ mayWrite }) => mayWrite)) shared.savepoints.noteWrite(own);
         reply(error);
@@ -221,7 +239,12 @@ export class VirtualSession implements Session {
     if (!text || shared.savepoints.hasOthersThan(transaction)) return;
     let violation: unknown;
     const check = new OwnStatement(text, undefined, noop);
-    await shared.send(check, this.termsOf(transaction), (error) => (violation = error));
+    await shared.send(
+      transaction.connection,
+      check,
+      this.termsOf(transaction),
+      (error) => (violation = error),
+    );
     if (violation) throw violation;
   }
 
@@ -246,6 +269,7 @@ export class VirtualSession implements Session {
 
   private inTurn(statement: Statement | undefined, task: () => Promise<void>): Promise<void> {
     this.shared.assertOpen();
+    if (statement?.isCancelled) throw this.shared.interruptionOf(statement);
     return this.shared.turns.take({ connection: this.connection.object, statement }, task);
   }
 

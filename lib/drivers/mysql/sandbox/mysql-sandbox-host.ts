@@ -68,6 +68,8 @@ export class MysqlSandboxHost implements SandboxHost {
   }
 
   errorFor(objection: Objection, savepoint?: string): Error | undefined {
+    if (objection === 'interrupted')
+      return serverError(1317, 'ER_QUERY_INTERRUPTED', '70100', 'Query execution was interrupted');
     if (objection !== 'noSavepoint') return undefined;
     return serverError(
       1305,

@@ -3,6 +3,7 @@ import { PoolError } from '../../../core/index.js';
 import { noop } from '../../../core/utils/promises.js';
 import type { Session } from '../../../sql/sandbox/sandbox-host.interface.js';
 import { shadowOf } from '../../../sql/sandbox/shadow.js';
+import type { SessionState } from '../../../sql/sql-connection.js';
 import type { Done, Statement } from '../../../sql/statement.js';
 import { type Command, type CoreConnection, kindOf } from '../core-connection.js';
 import { MysqlConnection } from '../mysql-connection.js';
@@ -49,7 +50,13 @@ export class VirtualMysqlConnection extends MysqlConnection {
   }
 
   override send(statement: Statement, done: Done): void {
+    this.noteSent(statement.text);
     this.virtual.submit(statement, done);
+  }
+
+  override stop(ended: Promise<void>, needsServer: () => boolean): Promise<void> {
+    this.virtual.stop(needsServer);
+    return ended;
   }
 
   override async inTransaction(): Promise<boolean> {
@@ -60,5 +67,9 @@ export class VirtualMysqlConnection extends MysqlConnection {
   /** A commit that the sandbox refuses has certainly not happened. */
   override isRefusal(error: unknown): boolean {
     return error instanceof PoolError || this.real.isRefusal(error);
+  }
+
+  protected override sessionState(): SessionState {
+    return { ...super.sessionState(), state: this.virtual.activity };
   }
 }

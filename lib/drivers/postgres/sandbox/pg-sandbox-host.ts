@@ -41,6 +41,7 @@ const UNNAMED =
   'set_config() the name as a literal or a parameter.';
 
 const OBJECTIONS: Record<Objection, [code: string, message: (savepoint?: string) => string]> = {
+  interrupted: ['57014', () => 'canceling statement due to user request'],
   transactionFailed: [
     '25P02',
     () => 'current transaction is aborted, commands ignored until end of transaction block',
@@ -72,15 +73,20 @@ export class PgSandboxHost implements SandboxHost {
   /** Those of them that the running statement may make. Any other stays on the connection. */
   private watched: { name: string; isLocal: boolean; before: string | null }[] = [];
 
+  private sender: Client | undefined = undefined;
+  private readonly onNotice = (notice: unknown) => this.sender?.emit('notice', notice);
+
   constructor(private readonly client: Client) {
     this.connection = PgConnection.of(client);
   }
 
   async begin(): Promise<void> {
     await this.run(BEGIN);
+    this.client.on('notice', this.onNotice);
   }
 
   async rollback(): Promise<void> {
+    this.client.off('notice', this.onNotice);
     await this.run('ROLLBACK');
   }
 
@@ -92,7 +98,12 @@ export class PgSandboxHost implements SandboxHost {
     return new VirtualPgConnection(this.connection, session);
   }
 
-  async before(statement: Statement, { isReadOnly, settings }: Terms): Promise<void> {
+  async before(
+    statement: Statement,
+    { isReadOnly, settings }: Terms,
+    sender: Client,
+  ): Promise<void> {
+    this.sender = sender;
     this.watched = [];
     const readOnly = isReadOnly ? ['SET TRANSACTION READ ONLY'] : [];
     await this.run([GUARD, ...this.statementsFor(settings), ...readOnly].join(';'));
@@ -102,7 +113,11 @@ export class PgSandboxHost implements SandboxHost {
     const others = MAY_SET.test(statement.text ?? '') ? this.defaults.keys() : [];
     const names = [...new Set([...(local as string[]), ...others])];
     const before = await this.read(names);
-    this.watched = names.map((name, at) => ({ name, isLocal: local.includes(name), before: before[at]! }));
+    this.watched = names.map((name, at) => ({
+      name,
+      isLocal: local.includes(name),
+      before: before[at]!,
+    }));
   }
 
   async after(error: unknown): Promise<SettingChanges | undefined> {
