@@ -72,7 +72,7 @@ for (const driver of [postgres, mysql]) {
       const controller = new AbortController();
       const outcome = pools.cancellable(() => slow(orm), { signal: controller.signal });
       await until(isRunning);
-      server.proxy.blackHole();
+      server.proxy.silence();
       controller.abort();
       await expect(outcome).rejects.toThrow();
       await expect(sandbox.close()).rejects.toMatchObject(ended);
