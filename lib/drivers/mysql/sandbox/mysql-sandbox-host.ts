@@ -35,6 +35,8 @@ export class MysqlSandboxHost implements SandboxHost {
   }
 
   async begin(): Promise<void> {
+    // MySQL would otherwise refuse temporary tables. MariaDB takes this for a comment.
+    await this.run('/*!80029 SET SESSION xa_detach_on_prepare = OFF */');
     // Later statements see what others have committed, and take no gap locks for parallel tests to hit.
     await this.run('SET TRANSACTION ISOLATION LEVEL READ COMMITTED');
     await this.run(`XA START ${this.id}`);
