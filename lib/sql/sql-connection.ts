@@ -63,7 +63,7 @@ export abstract class SqlConnection<T extends object = object> implements Execut
 
   /** Has the object's statements go to `sink`, for as long as its lease lasts. */
   divertTo(sink: StatementSink): void {
-    this.watchStatements();
+    this.interceptOnce();
     this.currentSink = sink;
   }
 
@@ -129,7 +129,7 @@ export abstract class SqlConnection<T extends object = object> implements Execut
     this.sentAt = readClock();
   }
 
-  protected watchStatements(): void {
+  protected interceptOnce(): void {
     if (!this.isIntercepting) this.intercept();
     this.isIntercepting = true;
   }

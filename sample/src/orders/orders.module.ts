@@ -17,10 +17,13 @@ import { ReportsController } from './reports.controller.js';
       {
         name: 'db',
         useFactory: () => ({
-          factory: postgresFactory({
-            connectionString: settings.databaseUrl,
-            options: `-c search_path=${settings.namespace}`,
-          }),
+          factory: postgresFactory(
+            {
+              connectionString: settings.databaseUrl,
+              options: `-c search_path=${settings.namespace}`,
+            },
+            { poolPreparedStatements: true },
+          ),
           config: { maxTotal: 10, minIdle: 2 },
           // Longer than the slow report may run.
           abandoned: { removeAbandonedTimeout: '15s' },
