@@ -6,6 +6,7 @@ import type { AnyPool } from '../core/base-generic-object-pool.js';
 import { cancelledError } from '../core/errors/cancelled-error.js';
 import type { InternalLease, PoolExtension } from '../core/interfaces/pool-internals.interface.js';
 import { noop } from '../core/utils/promises.js';
+import type { MakeCancelled } from './cancel/statement-cancel.js';
 import { fakeDialect } from './fake-dialect.js';
 import { HandleClient } from './legacy/handle-client.js';
 import type { SqlClient } from './sql-client.js';
@@ -118,8 +119,7 @@ export class DataSource implements PoolExtension<object> {
   /** Stops the statement that a lease is running, for an operator. Returns `false` if it cannot. */
   cancelStatement({ object, holder }: InternalLease<object>): boolean {
     const cancelled = { cause: 'operator', holder } as const;
-    const client = SqlConnection.find(object)?.sink as SqlClient | undefined;
-    return !!client?.queue.cancelRunning((text) => {
+    return cancelRunningOn(object, (text) => {
       this.pool.internals.reportCancel(cancelled);
       return cancelledError(this.pool.name, cancelled, text);
     });
@@ -242,6 +242,12 @@ export class DataSource implements PoolExtension<object> {
       void borrow(other, context.leases, (shared) => (withdraw(), settle(shared)), noop);
     });
   }
+}
+
+/** Stops the statement that a lent object is running, and no other. Returns `false` if it cannot. */
+export function cancelRunningOn(object: object, makeError: MakeCancelled): boolean {
+  const client = SqlConnection.find(object)?.sink as SqlClient | undefined;
+  return !!client?.queue.cancelRunning(makeError);
 }
 
 /** Diverts the statements of a driver's connection to a new queue, as those of a handle. */

@@ -10,7 +10,7 @@ import { interruptedError } from '../../sql/factory/interrupted-error.js';
 import { addressOf } from '../../sql/factory/server-address.js';
 import { ConnectionHealth } from './connection-health.js';
 import { failCommands, isOpen, resetOnServer } from './core-connection.js';
-import { identifySession, killSession, killStatement } from './kill-session.js';
+import { identifySession, killSession } from './kill-session.js';
 import { MysqlConnection } from './mysql-connection.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { selectRow } from './select-row.js';
@@ -91,10 +91,4 @@ export function closeConnection(connection: Connection, reason: DestroyReason): 
     failCommands(core, status.causeOfDeath ?? interruptedError(reason));
     if (identity) await killSession(identity, sameServer, signal);
   });
-}
-
-export async function cancelStatement(connection: Connection, signal: AbortSignal): Promise<void> {
-  const { identity, sameServer } = MysqlConnection.of(connection).origin;
-  if (!identity) throw new Error('The server does not say which session this connection has.');
-  await killStatement(identity, sameServer, signal);
 }

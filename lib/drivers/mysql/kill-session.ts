@@ -62,16 +62,3 @@ async function findPeer(connection: Connection, condition: string): Promise<stri
   const [started] = await selectRow(connection, 'SELECT UUID_SHORT() >> 24');
   return `${host} since ${started}`;
 }
-
-/** Stops what a session is running, and leaves it open. */
-export function killStatement(
-  { threadId, peer }: SessionIdentity,
-  config: MysqlConfig,
-  signal: AbortSignal,
-): Promise<void> {
-  return withNewConnection(config, signal, async (killer) => {
-    if ((await findPeer(killer, `ID = ${threadId}`)) === peer)
-      await killer.query(`KILL QUERY ${threadId}`);
-    await killer.end();
-  });
-}

@@ -2,7 +2,6 @@ import { promisify } from 'node:util';
 import type mysql from 'mysql2';
 import type { Connection } from 'mysql2/promise';
 import type { OnConnect, OrmDriver } from '../../orms/common/orm-link.js';
-import { cancelStatement } from './connection-lifecycle.js';
 import { coreOf } from './core-connection.js';
 
 /** What the ORMs' bindings need of mysql2. */
@@ -22,6 +21,5 @@ export function mysqlOrmDriver(
       };
     },
     connectionOf: (object) => coreOf(object as Connection),
-    cancel: (object, signal) => cancelStatement(object as Connection, signal),
   };
 }

@@ -95,7 +95,7 @@ async function closesSoon({ connection }: Client): Promise<boolean> {
   return connection.stream.destroyed;
 }
 
-export function cancel(client: Client, signal: AbortSignal): Promise<void> {
+function cancel(client: Client, signal: AbortSignal): Promise<void> {
   const { config, address } = PgConnection.of(client).origin;
   return cancelRequest({ client, config, address }, { signal, isRunning: () => true });
 }

@@ -1,6 +1,5 @@
 import type pg from 'pg';
 import type { OnConnect, OrmDriver } from '../../orms/common/orm-link.js';
-import { cancel } from './client-lifecycle.js';
 
 /** What the ORMs' bindings need of pg. */
 export function pgOrmDriver(Pool: new (config: pg.PoolConfig) => pg.Pool): OrmDriver {
@@ -19,6 +18,5 @@ export function pgOrmDriver(Pool: new (config: pg.PoolConfig) => pg.Pool): OrmDr
       };
     },
     connectionOf: (object) => object,
-    cancel: (object, signal) => cancel(object as pg.Client, signal),
   };
 }

@@ -1,7 +1,7 @@
 import { currentContext, innermostLease } from '../../context/async-context.js';
 import type { AnyPool } from '../../core/base-generic-object-pool.js';
 import { PoolConfigError } from '../../core/index.js';
-import { DataSource } from '../../sql/data-source.js';
+import { cancelRunningOn, DataSource } from '../../sql/data-source.js';
 import { CONNECTION } from '../../sql/drop-in/as-client.js';
 import type { DropInOptions } from '../../sql/drop-in/drop-in-options.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
@@ -29,11 +29,8 @@ export interface OrmDriver {
   open(settings: Settings, onConnect?: OnConnect): Connections;
   /** The driver's connection behind this pooled object. */
   connectionOf(object: object): object;
-  /** Has the server stop what a pooled object is running. */
-  cancel(object: object, signal: AbortSignal): Promise<void>;
 }
 
-const CANCEL_LIMIT_MILLIS = 5000;
 const ISOLATION_LEVELS = ['read uncommitted', 'read committed', 'repeatable read', 'serializable'];
 
 const claims = new WeakMap<AnyPool, Map<string, string>>();
@@ -131,7 +128,7 @@ export class OrmLink {
     const lease = pool.internals
       .leases()
       .find(({ object }) => driver.connectionOf(object) === connection);
-    if (lease) await driver.cancel(lease.object, AbortSignal.timeout(CANCEL_LIMIT_MILLIS));
+    if (lease) cancelRunningOn(lease.object, () => new Error('The ORM cancelled this statement.'));
   }
 
   private key(): string | undefined {
