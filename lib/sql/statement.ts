@@ -109,6 +109,10 @@ export class OwnStatement extends Statement<Executor> {
     super(text);
   }
 
+  override get values(): unknown[] | undefined {
+    return this.parameters;
+  }
+
   write(connection: Executor, done: Done): void {
     connection.execute(this.text, this.parameters, (error, reply) => {
       done(error);

@@ -3,6 +3,8 @@ import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { promiseHooks } from 'node:v8';
 
 const REQUEST_START = 'http.server.request.start';
+/** One that a request happens to open, as a cache's client does, goes on to serve other tests. */
+const SOCKETS = new Set(['TCPWRAP', 'TLSWRAP', 'PIPEWRAP']);
 
 /** When a piece of work was started. All that it goes on to start shares this. */
 interface Origin {
@@ -69,11 +71,11 @@ class LateWork {
   private startHooks(): () => void {
     const hook = createHook({
       init: (_id, type, _trigger, resource) => {
-        if (type !== 'PROMISE') this.note(resource, type === 'Timeout');
+        if (type !== 'PROMISE') this.note(resource, type);
       },
     }).enable();
     const stopPromiseHooks = promiseHooks.createHook({
-      init: (promise, parent) => this.note(promise, false, parent),
+      init: (promise, parent) => this.note(promise, 'PROMISE', parent),
       settled: (promise) => this.onSettled(promise),
     });
     // The resource is the connection's, which may serve the next test too.
@@ -89,10 +91,11 @@ class LateWork {
     };
   }
 
-  private note(resource: object, isOrigin: boolean, awaited?: object): void {
+  private note(resource: object, type: string, awaited?: object): void {
     const { now: at, closed } = this;
     const birth = this.opened > closed ? { at, closed } : undefined;
-    const origin = this.origin() ?? (isOrigin && birth ? { at } : undefined);
+    const inherited = SOCKETS.has(type) ? undefined : this.origin();
+    const origin = inherited ?? (type === 'Timeout' && birth ? { at } : undefined);
     if (origin || birth) this.notes.set(resource, { origin, birth, awaited });
     else this.notes.delete(resource);
   }
