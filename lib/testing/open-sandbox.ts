@@ -10,7 +10,7 @@ export interface SandboxOptions {
   key?: string;
 }
 
-export interface Sandbox extends AsyncDisposable {
+export interface Sandbox {
   /**
    * Stops the work that is still under way, and rolls everything back. Rejects with `SANDBOX_ENDED` if
    * the connection was lost during the test. It may be called again.
@@ -42,6 +42,5 @@ export async function openSandbox(pool: SqlPool, options?: SandboxOptions): Prom
     return given;
   });
   const run = await Sandboxes.open(pool, isKeyed ? pool.checkKey(key) : undefined);
-  const close = () => run.close();
-  return { close, [Symbol.asyncDispose]: close };
+  return { close: () => run.close() };
 }

@@ -7,7 +7,7 @@ import { Period } from './late-work.js';
 import { RealConnection } from './real-connection.js';
 import { endedError, HAS_HOLDERS, refusedError, WAS_CLOSED } from './sandbox-errors.js';
 import type { SandboxHostClass } from './sandbox-host.interface.js';
-import { SharedConnection } from './shared-connection.js';
+import { SandboxConnection } from './sandbox-connection.js';
 import { VirtualSession } from './virtual-session.js';
 
 /** A lease often goes back just after the response or the hook that it was for. */
@@ -25,9 +25,9 @@ export class SandboxRun {
   readonly period = new Period();
   /** Its stack shows where it was opened. */
   readonly openedAt = new Error('The open sandbox was opened here');
-  readonly opened: Promise<SharedConnection>;
+  readonly opened: Promise<SandboxConnection>;
   private real: RealConnection | undefined = undefined;
-  private shared: SharedConnection | undefined = undefined;
+  private shared: SandboxConnection | undefined = undefined;
   private closing: Promise<void> | undefined = undefined;
 
   constructor(
@@ -58,7 +58,7 @@ export class SandboxRun {
     if (this.shared?.failure) throw this.shared.failure;
   }
 
-  private async open(): Promise<SharedConnection> {
+  private async open(): Promise<SandboxConnection> {
     await this.holdersLeft();
     const spare = this.spares.take();
     const reused = spare && (await this.begin(spare).catch(noop));
@@ -76,8 +76,8 @@ export class SandboxRun {
     }
   }
 
-  private async begin(real: RealConnection): Promise<SharedConnection> {
-    const shared = new SharedConnection(
+  private async begin(real: RealConnection): Promise<SandboxConnection> {
+    const shared = new SandboxConnection(
       this.poolKey,
       new this.Host(real.object),
       () => void real.close(),
@@ -111,7 +111,7 @@ export class SandboxRun {
     this.onClosed();
   }
 
-  private async rollBack(shared: SharedConnection, real: RealConnection): Promise<void> {
+  private async rollBack(shared: SandboxConnection, real: RealConnection): Promise<void> {
     if (!shared.isReusable || !real.isFit) return real.close();
     await real.inTime('hookTimeoutMillis', () => shared.rollBack());
     await this.spares.put(real);

@@ -5,7 +5,7 @@ import { type Done, OwnStatement, type Statement } from '../statement.js';
 import { type Command, readCommands } from './read-commands.js';
 import { CANNOT_ANSWER, refusedError, undoneBy, WOULD_COMMIT } from './sandbox-errors.js';
 import type { Objection, Session, Settings } from './sandbox-host.interface.js';
-import type { SharedConnection } from './shared-connection.js';
+import type { SandboxConnection } from './sandbox-connection.js';
 import { VirtualTransaction, withSettings } from './virtual-transaction.js';
 
 const CONTROLS: ReadonlySet<Command['kind']> = new Set([
@@ -30,7 +30,7 @@ export class VirtualSession implements Session {
   /** The last of its statements, which run one after another. It never rejects. */
   private last: Promise<void> = DONE;
 
-  constructor(private readonly shared: SharedConnection) {
+  constructor(private readonly shared: SandboxConnection) {
     this.connection = shared.host.createVirtual(this);
   }
 

@@ -8,6 +8,7 @@ import type {
   Settings,
   Terms,
 } from '../../../sql/sandbox/sandbox-host.interface.js';
+import { scan } from '../../../sql/scanner.js';
 import type { Statement } from '../../../sql/statement.js';
 import { PgConnection } from '../pg-connection.js';
 import { pgDriver } from '../pg-driver.js';
@@ -35,7 +36,6 @@ const DEFER_CONSTRAINTS = `${CHECK_CONSTRAINTS}; DO $$ DECLARE name text; BEGIN
   END LOOP;
 END $$`;
 
-const MAY_SET = /\b(?:re)?set(?:_config)?\b/i;
 const UNNAMED =
   'A sandbox cannot end a local setting with its transaction unless it can read its name. Give ' +
   'set_config() the name as a literal or a parameter.';
@@ -56,6 +56,13 @@ const OWN = {
   types: { getTypeParser: () => String },
   query_timeout: 2 ** 31 - 1,
 };
+
+function maySet(text: string): boolean {
+  return (
+    /set_config/i.test(text) ||
+    scan(text, POSTGRES_SYNTAX).some(({ head }) => /^(?:re)?set\b/i.test(head))
+  );
+}
 
 /**
  * Each statement runs under a savepoint, so that a failure leaves the real transaction usable, and with
@@ -110,7 +117,7 @@ export class PgSandboxHost implements SandboxHost {
 
     const local = this.connection.localSettings.namesIn(statement);
     if (local.includes(undefined)) throw new PoolError('SANDBOX_REFUSED', undefined, UNNAMED);
-    const others = MAY_SET.test(statement.text ?? '') ? this.defaults.keys() : [];
+    const others = maySet(statement.text ?? '') ? this.defaults.keys() : [];
     const names = [...new Set([...(local as string[]), ...others])];
     const before = await this.read(names);
     this.watched = names.map((name, at) => ({

@@ -7,7 +7,7 @@ import { SavepointStack } from './savepoint-stack.js';
 import { Turns } from './turns.js';
 
 /** The real connection of one sandbox, as its virtual ones share it. */
-export class SharedConnection {
+export class SandboxConnection {
   readonly savepoints: SavepointStack;
   readonly turns: Turns;
   private makeRefusal: (() => Error) | undefined = undefined;
