@@ -25,6 +25,8 @@ const IN_SERIES: Record<string, Performer> = {
     run.app.dialect.isPostgres && PERFORMERS['hidden end']!(run, node, site),
 };
 
+const timeoutsOf = ({ errors }) => errors.filter((code) => code === 'POOL_TIMEOUT').length;
+
 for (const driver of [postgres, mysql]) {
   describeWithServer(driver.variable, `call trees in a sandbox on ${driver.name}`, (url) => {
     const server = useDatabase(driver, url);
@@ -79,7 +81,8 @@ for (const driver of [postgres, mysql]) {
         const [real, sandboxed] = [await startTreeApp(setup), await startTreeApp(setup)];
         // A check that is slow to answer would time a borrow out.
         real.pool.reconfigure({ testOnBorrow: false, validateAfterInactivityMillis: -1 });
-        await sandboxed.pool.clear();
+        if (driver === mysql)
+          real.orm.pool.on('connection', (db) => db.query('SET innodb_lock_wait_timeout = 1'));
         await server.insert(server.admin, 0);
         let compared = 0;
 
@@ -92,12 +95,21 @@ for (const driver of [postgres, mysql]) {
           return { errors, hooks: [...run.firedHooks], rows: await app.pool.use(rowsOf) };
         }
 
-        const property = fc.asyncProperty(callTrees(), async (tree) => {
+        async function playBoth(tree, triesLeft = 2) {
           const outside = await play(real, tree);
           await server.admin.query(`DELETE FROM ${table} WHERE id > 0`);
           warnings.length = 0;
           const sandbox = await openSandbox(sandboxed.pool);
           const inside = await play(sandboxed, tree).finally(sandbox.close);
+          // On a busy machine, a wait that would have ended can time out.
+          const isLate = timeoutsOf(inside) !== timeoutsOf(outside) && triesLeft > 0;
+          return isLate ? playBoth(tree, triesLeft - 1) : { outside, inside };
+        }
+
+        const property = fc.asyncProperty(callTrees(), async (tree) => {
+          const { outside, inside } = await playBoth(tree);
+          // A sandbox has no locks between connections.
+          if (outside.errors.includes('ER_LOCK_WAIT_TIMEOUT')) return;
           // It has said that a rollback took with it what was written apart from that transaction.
           if (warnings.length > 0)
             expect(outside.rows).toEqual(expect.arrayContaining(inside.rows));

@@ -97,20 +97,15 @@ export class VirtualSession implements Session {
 
   private async perform(statement: Statement, done: Done): Promise<void> {
     const reply = (error: unknown) => done(error, this.transaction !== undefined);
-    let tag: string | undefined;
     try {
       this.shared.assertOpen();
       if (this.isClosed) throw this.closedError();
-      tag = await this.dispatch(statement, reply);
+      const tag = await this.dispatch(statement, reply);
+      if (tag) await asIfFromSocket(() => (reply(undefined), statement.answer(tag)));
     } catch (error) {
       this.noteFailure();
-      reply(error);
-      return statement.refuse(error);
+      await asIfFromSocket(() => (reply(error), statement.refuse(error)));
     }
-    if (tag === undefined) return;
-    reply(undefined);
-    // What a caller's callback throws is uncaught, as with the driver.
-    process.nextTick(() => statement.answer(tag));
   }
 
   /** Gives the tag of a statement that is answered here, and nothing for one that has been sent. */
@@ -304,4 +299,9 @@ export class VirtualSession implements Session {
     const { name } = this.shared.poolKey.pool;
     return new PoolError('LEASE_ENDED', name, 'This connection has been closed.');
   }
+}
+
+/** Outside any promise, so that what follows a reply runs in its usual order, and a throw is uncaught. */
+function asIfFromSocket(deliver: () => void): Promise<void> {
+  return new Promise((resolve) => process.nextTick(() => (resolve(), deliver())));
 }
