@@ -5,6 +5,7 @@ import { noop } from '../../core/utils/promises.js';
 import { withCancelSocket } from '../../sql/cancel/cancel-sockets.js';
 import type { CancelAttempt } from '../../sql/cancel/stop-statement.js';
 import type { ServerAddress } from '../../sql/factory/server-address.js';
+import { untraced } from '../../sql/factory/untraced.js';
 import { internals } from './client-internals.js';
 import { pgDriver } from './pg-driver.js';
 
@@ -50,7 +51,7 @@ async function send(
       connection.stream.once('end', resolve);
       connection.cancel(processID, secretKey);
     };
-    messenger.connect().catch(fail);
+    untraced(() => messenger.connect()).catch(fail);
   });
   try {
     await abortable(signal, taken, noop);

@@ -6,10 +6,10 @@ import { settingsInUrl } from '../../sql/factory/connection-url.js';
 import { parametersOf } from './client-internals.js';
 import { pgDriver } from './pg-driver.js';
 
-/** The drop-in applies the first two, and the others are compared in parts. */
-const SKIPPED = ['types', 'onConnect', 'connectionString', 'ssl'];
+/** The drop-in applies the first three, and the others are compared in parts. */
+const SKIPPED = ['types', 'onConnect', 'verify', 'connectionString', 'ssl'];
 /** These have an effect, but leave nothing on a client to compare. */
-const OPAQUE = ['stream', 'Client', 'verify', 'log', 'allowExitOnIdle'];
+const OPAQUE = ['stream', 'Client', 'log', 'allowExitOnIdle'];
 const PARAMETERS: Record<string, string | undefined> = {
   keepAlive: 'keepalives',
   keepAliveInitialDelayMillis: 'keepalives_idle',

@@ -5,7 +5,7 @@ import { noop } from '../../core/utils/promises.js';
 import { OrmLink } from '../../orms/common/orm-link.js';
 import { type Settings, settingsCheck } from '../../orms/common/settings-check.js';
 import { serveAsConnectionPool } from '../../orms/knex/connection-pool-option.js';
-import { asClient } from '../../sql/drop-in/as-client.js';
+import { ADDS_LISTENER, asClient } from '../../sql/drop-in/as-client.js';
 import type { Checkout } from '../../sql/drop-in/checkout.js';
 import {
   type DropInOptions,
@@ -13,6 +13,8 @@ import {
   type SqlPool,
 } from '../../sql/drop-in/drop-in-options.js';
 import { DropIn } from '../../sql/drop-in/drop-in.js';
+import { withOverrides } from './client-internals.js';
+import { emitConnectionEvents } from './connection-events.js';
 import { comparePgSettings } from './compare-settings.js';
 import { pgOrmDriver } from './orm-driver.js';
 import { settingsForOtherPg } from './other-pg-copy.js';
@@ -25,7 +27,8 @@ import {
   rejection,
 } from './pg-statement.js';
 import { isSubmittable } from './pg-stream.js';
-import { postgresDialect } from './pg-connection.js';
+import { PgConnection, postgresDialect } from './pg-connection.js';
+import { spoilsConnection } from './spoils-connection.js';
 import { keepingMessageListeners } from './server-messages.js';
 
 export interface PgPoolOptions extends DropInOptions {
@@ -40,6 +43,12 @@ const typeParsers = matching(
   (value) => typeof (value as Partial<pg.CustomTypesConfig>).getTypeParser === 'function',
 );
 
+/** Once its lease has ended, a checkout's statements must not come near the connection. */
+function wrappedConnection({ isOver, queue: { connection } }: Checkout): PgConnection | undefined {
+  const isWrapped = connection instanceof PgConnection && connection.hasWrapper;
+  return isWrapped && !isOver ? connection : undefined;
+}
+
 /** Gives a `pg.Pool`'s methods their work. */
 class PgDropIn {
   private readonly dropIn: DropIn;
@@ -48,16 +57,11 @@ class PgDropIn {
     private readonly face: pg.Pool,
     pool: SqlPool,
     private readonly options: PgPoolOptions,
-    private readonly onConnect?: (client: pg.Client) => unknown,
-    settings: Settings = {},
+    settings: Settings,
   ) {
     const check = settingsCheck(pool, 'postgresFactory', settings, comparePgSettings);
     this.dropIn = new DropIn(pool, postgresDialect, options, 'createPgPool', check);
-    const watch = () => this.dropIn.onNewConnection((client) => this.greet(client as pg.Client));
-    if (onConnect) watch();
-    face.on('newListener' as 'error', (event: unknown) => {
-      if (event === 'connect' || event === 'remove' || event === 'error') watch();
-    });
+    emitConnectionEvents(face, this.dropIn, settings);
   }
 
   connect(callback?: ConnectCallback): Promise<pg.PoolClient> | undefined {
@@ -104,21 +108,26 @@ class PgDropIn {
       );
     if (config === null || config === undefined)
       return refuse(new TypeError('Client was passed a null or undefined query'));
-    const { types } = this.options;
     let used: Checkout | undefined;
+    const types = this.typesFor(() => used!);
     let client: pg.PoolClient | undefined;
     const done: Callback = (error, result) => {
-      used!.release();
-      if (client) this.face.emit('release', error ?? undefined, client);
-      callback(error ?? undefined, result);
+      try {
+        if (client) this.face.emit('release', error, client);
+      } finally {
+        used!.release(!!error && spoilsConnection(error, config));
+        callback(error ?? undefined, result);
+      }
     };
     const statement = isSubmittable(config)
       ? undefined
       : new PgStatement(config as string, values, done, types);
     this.checkOut(statement ?? { text: undefined }, refuse, (checkout) => {
       used = checkout;
-      if (this.isWatched) client = this.clientFor(checkout);
-      if (statement) checkout.submit(statement);
+      if (this.isWatched || wrappedConnection(checkout)) {
+        client = this.clientFor(checkout);
+        client.query(config as string, values as unknown[], done);
+      } else if (statement) checkout.submit(statement);
       else submitQuery(checkout, config, done, undefined, types);
     });
   }
@@ -146,13 +155,24 @@ class PgDropIn {
     return this.face.listenerCount('acquire') + this.face.listenerCount('release') > 0;
   }
 
+  private typesFor(checkout: () => Checkout): pg.CustomTypesConfig | undefined {
+    const { types } = this.options;
+    return types && withOverrides(types, () => checkout().shared.lease.object as pg.Client);
+  }
+
   private clientFor(checkout: Checkout): pg.PoolClient {
     const { shared } = checkout;
     const { lease } = shared;
+    const types = this.typesFor(() => checkout);
     let wasReleased = false;
     const own = {
-      query: (config: unknown, values: unknown, callback: unknown) => {
-        const result = submitQuery(checkout, config, values, callback, this.options.types);
+      getTypeParser: (oid: number, format?: 'text' | 'binary'): unknown =>
+        (types ?? (lease.object as pg.Client)).getTypeParser(oid, format),
+      query: (...args: unknown[]) => {
+        const wrapped = wrappedConnection(checkout);
+        const result = wrapped
+          ? wrapped.callWrapper(checkout, args, types)
+          : submitQuery(checkout, args[0], args[1], args[2], types);
         if (lease.tracksUse) watchChunks(result, () => lease.touch());
         return result;
       },
@@ -162,52 +182,46 @@ class PgDropIn {
         if (wasReleased)
           throw new Error('Release called on client which has already been released to the pool.');
         wasReleased = true;
-        checkout.release(!!error);
-        this.face.emit('release', error, client);
+        try {
+          // First, so that a listener can still use it.
+          this.face.emit('release', error, client);
+        } finally {
+          checkout.release(!!error);
+        }
       },
     };
     const client: pg.PoolClient = asClient(own, lease.object, (name) =>
-      Reflect.get(shared.handle, name),
+      // A connection that has died gets no other holder, and this one may want to hear it out.
+      Reflect.get(
+        !lease.isOpen && ADDS_LISTENER.test(String(name)) && lease.signal.aborted
+          ? lease.object
+          : shared.handle,
+        name,
+      ),
     );
     this.face.emit('acquire', client);
     return client;
-  }
-
-  private greet(client: pg.Client): Promise<unknown> | undefined {
-    const { face, dropIn } = this;
-    let wasIdle = false;
-    // Ahead of the factory's listener, which ends the lease.
-    client.prependOnceListener('error', () => {
-      wasIdle = !dropIn.pool.internals.leases().some((lease) => lease.object === client);
-    });
-    client.once('error', (error) => {
-      if (wasIdle && face.listenerCount('error') > 0) face.emit('error', error, client);
-    });
-    client.once('end', () => face.emit('remove', client));
-    const announce = () => void face.emit('connect', client);
-    return this.onConnect ? Promise.resolve(this.onConnect(client)).then(announce) : announce();
   }
 }
 
 /** Makes a subclass of `pg.Pool`, as Prisma and Drizzle tell a pool by `instanceof`. */
 function poolClassFor(maker: string, pool: SqlPool, given: PgPoolOptions | undefined) {
   const options = readDropInOptions(maker, pool, given, [['types', typeParsers]]);
-  const stats = () => pool.internals.stats();
+  const counts = () => pool.internals.occupancy();
 
   class Pool extends pgDriver.load().Pool {
     constructor(config?: pg.PoolConfig) {
       const types = config?.types ?? options.types;
       super(types && { types });
-      const { onConnect } = (config ?? {}) as { onConnect?: (client: pg.Client) => unknown };
-      const dropIn = new PgDropIn(this, pool, { ...options, types }, onConnect, { ...config });
+      const dropIn = new PgDropIn(this, pool, { ...options, types }, { ...config });
       const method = (value: unknown) => ({ value, writable: true, configurable: true });
       Object.defineProperties(this, {
         connect: method(dropIn.connect.bind(dropIn)),
         query: method(dropIn.query.bind(dropIn)),
         end: method(dropIn.end.bind(dropIn)),
-        totalCount: { get: () => stats().numActive + stats().numIdle },
-        idleCount: { get: () => stats().numIdle },
-        waitingCount: { get: () => stats().numWaiters },
+        totalCount: { get: () => counts().total },
+        idleCount: { get: () => counts().idle },
+        waitingCount: { get: () => counts().queued },
       });
       const max = () => pool.internals.capsOf(undefined).total;
       Object.defineProperty(this.options, 'max', { get: max, set: noop });

@@ -1,4 +1,4 @@
-import type { Client, ClientConfig, QueryArrayResult } from 'pg';
+import type { Client, ClientConfig, CustomTypesConfig, QueryArrayResult } from 'pg';
 import { noop } from '../../core/utils/promises.js';
 import type { CancelAttempt } from '../../sql/cancel/stop-statement.js';
 import type { ServerAddress } from '../../sql/factory/server-address.js';
@@ -13,7 +13,7 @@ import type { ReplyCallback } from '../../sql/statement.js';
 import type { TransactionModes } from '../../sql/transaction-modes.interface.js';
 import { cancelRequest } from './cancel-request.js';
 import type { ClientHealth } from './client-health.js';
-import { internals } from './client-internals.js';
+import { activeQuery, internals, isInstrumented } from './client-internals.js';
 import { ConnectionSession } from './connection-session.js';
 import { POSTGRES_LOCAL_SETTINGS } from './local-settings.js';
 import { PerTransactionSession } from './per-transaction-session.js';
@@ -56,6 +56,9 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   private unordered: StatementSink | undefined = undefined;
   /** The `query()` that the client had before its statements were diverted. */
   private query: Query | undefined = undefined;
+  private divertingQuery: Query | undefined = undefined;
+  /** Set during `callWrapper()`. */
+  private wrapperCall: { types: CustomTypesConfig | undefined; isDiverted: boolean } | undefined;
 
   protected constructor(client: Client) {
     super(client);
@@ -107,13 +110,33 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
     return (this.object as { pipeline?: boolean }).pipeline === true;
   }
 
+  /** A tracer would not see a `BEGIN` that a statement carries, and drops it if it rewrites that one. */
   get defersBegin(): boolean {
-    return !this.isPipelined;
+    return !this.isPipelined && !this.hasWrapper && !isInstrumented(this.object);
   }
 
   /** Whether tenant settings are written with each transaction, and so with the pool's own statements. */
   get hasPerTransactionSession(): boolean {
     return this.session instanceof PerTransactionSession;
+  }
+
+  /** Whether a connect listener has put its own function around the client's `query()`. */
+  get hasWrapper(): boolean {
+    return this.object.query !== this.divertingQuery;
+  }
+
+  /** Calls that function, and has what it sends go to `sink`. */
+  callWrapper(sink: StatementSink, args: unknown[], types: CustomTypesConfig | undefined): unknown {
+    const { object } = this;
+    const call = (this.wrapperCall = { types, isDiverted: false });
+    const running = activeQuery(object);
+    try {
+      return this.through(sink, () => (object.query as Query)(...(args as [unknown])));
+    } finally {
+      this.wrapperCall = undefined;
+      // One that calls pg's prototype goes round the queue, and so has to sit below it.
+      if (!call.isDiverted && activeQuery(object) !== running) this.intercept();
+    }
   }
 
   /** Gives it a borrower's tenant settings. Without a `scope`, the first call finds out which suits. */
@@ -129,8 +152,14 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   execute(text: string, values: unknown[] | undefined, callback: ReplyCallback): void {
     // A row comes as an array of texts, whatever type parsers the app has set.
     const config = values ? { text, values, rowMode: 'array', types: AS_TEXT } : text;
-    this.forward(config, (error: unknown, result?: QueryArrayResult) =>
-      callback(error, result && { command: result.command, row: result.rows[0] }),
+    this.forward(
+      config,
+      undefined,
+      (error: unknown, all?: QueryArrayResult | QueryArrayResult[]) => {
+        // A connect hook's text may have several statements.
+        const result = Array.isArray(all) ? all.at(-1) : all;
+        callback(error, result && { command: result.command, row: result.rows[0] });
+      },
     );
   }
 
@@ -183,17 +212,20 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   protected intercept(): void {
     const { object } = this;
     const original = (this.query = object.query.bind(object) as Query);
-    const query: Query = (config, values, callback) => {
-      const sink = this.sink ?? this.unordered;
-      if (sink) return submitQuery(sink, config, values, callback);
-      this.noteSent(textOf((config as { cursor?: unknown } | undefined)?.cursor ?? config));
-      return original(config, values, callback);
+    const query: Query = (...args) => {
+      const { wrapperCall, sink = this.unordered } = this;
+      if (wrapperCall) wrapperCall.isDiverted = true;
+      if (sink) return submitQuery(sink, args[0], args[1], args[2], wrapperCall?.types);
+      this.noteSent(textOf((args[0] as { cursor?: unknown } | undefined)?.cursor ?? args[0]));
+      // A tracer looks for the callback in the last argument.
+      return original(...args);
     };
+    this.divertingQuery = query;
     Object.defineProperty(object, 'query', { value: query, writable: true, configurable: true });
   }
 
   private async startSession(settings: string | undefined, scope?: SessionScope): Promise<void> {
-    this.session = new SESSIONS[scope ?? (await this.findScope())](this.object);
+    this.session = new SESSIONS[scope ?? (await this.findScope())](this.object, this.setUp);
     await this.session.apply(settings);
   }
 

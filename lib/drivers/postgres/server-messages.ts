@@ -31,7 +31,7 @@ function divertListeners(client: EventEmitter, pool: pg.Pool): void {
   const on = client.on.bind(client);
   client.on = (event: string, listener: Listener) => {
     if (event !== 'notice' && event !== 'notification') return on(event, listener);
-    // A connection may be announced more than once.
+    // The first client's connection may be announced as well.
     const listenTo = (each: EventEmitter) => each.off(event, listener).on(event, listener);
     listenTo(Reflect.get(client, CONNECTION) as EventEmitter);
     pool.on('connect', listenTo);
