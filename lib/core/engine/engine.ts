@@ -81,7 +81,7 @@ export class Engine<T extends object> extends Pool<T> implements PoolInternals<T
   async dismiss(key: string | undefined, makeError: () => unknown): Promise<void> {
     const waiters = this.slots.partitions.get(key)?.waiters.toArray() ?? [];
     if (waiters.length > 0) this.withdraw(waiters, makeError());
-    const leases = this.leases().filter((lease) => lease.describe(0).key === key);
+    const leases = this.leases().filter((lease) => lease.describe(0, false).key === key);
     await Promise.all([this.clear(key, true), ...leases.map((lease) => lease.revoke('dismissed'))]);
   }
 

@@ -47,6 +47,15 @@ export class RealConnection {
     this.onDeath = onDeath;
   }
 
+  /** Readies it as the pool would, and then calls `begin`. */
+  start(begin: () => Promise<void>): Promise<void> {
+    const { factory } = this.poolKey.pool.internals;
+    return this.inTime('hookTimeoutMillis', async () => {
+      await factory.activate?.(this.object);
+      await begin();
+    });
+  }
+
   /** Resets it as the pool would, and keeps it for a while. */
   async keep(onExpired: () => void): Promise<void> {
     const { factory } = this.poolKey.pool.internals;

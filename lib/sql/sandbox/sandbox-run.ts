@@ -84,7 +84,7 @@ export class SandboxRun {
     );
     real.use((cause) => shared.lose(cause));
     try {
-      await real.inTime('hookTimeoutMillis', () => shared.host.begin());
+      await real.start(() => shared.host.begin());
     } catch (error) {
       await real.close();
       throw error;
