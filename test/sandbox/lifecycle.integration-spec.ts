@@ -140,7 +140,9 @@ for (const driver of [postgres, mysql]) {
     it.each([false, true])('keeps late work out (another sandbox follows: %s)', async (isNext) => {
       const { orm, pool, run, sandbox } = await start();
       const [started, closed] = [gate(), gate()];
-      const helper = async () => void (await pause(100));
+      const helper = async () => {
+        await pause(100);
+      };
       const late = [
         new Promise((resolve) =>
           setTimeout(() => resolve(closed.opened.then(() => insert(orm, 1)))),

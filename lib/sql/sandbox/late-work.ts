@@ -41,7 +41,9 @@ class LateWork {
   /** Follows async work, until each caller has called what this returns. */
   watch(): () => void {
     if (this.watchers++ === 0) this.stop = this.startHooks();
-    return () => void (--this.watchers === 0 && this.stop!());
+    return () => {
+      if (--this.watchers === 0) this.stop!();
+    };
   }
 
   /** Whether the running code began in one of these, and that one is over. */

@@ -116,8 +116,8 @@ export class VirtualSession implements Session {
     if (kinds.includes('implicitCommit') || kinds.includes('reset'))
       throw refusedError(poolKey, WOULD_COMMIT);
     if (!commands.some(({ kind }) => CONTROLS.has(kind)))
-      return void (await this.send(statement, commands, reply));
-    if (commands.length > 1) return void (await this.sendScript(statement, commands, reply));
+      return this.send(statement, commands, reply);
+    if (commands.length > 1) return this.sendScript(statement, commands, reply);
 
     const [command] = commands as [Command];
     const isKnown = statement.controls || statement instanceof OwnStatement;
@@ -147,7 +147,10 @@ export class VirtualSession implements Session {
     return new Promise<void>((resolve, reject) => {
       let [sent, part] = [0, DONE];
       const finish = (error: unknown) => (reply(error), resolve(part));
-      const nextText = () => commands[sent++]?.text ?? void finish(undefined);
+      const nextText = () => {
+        if (sent === commands.length) finish(undefined);
+        return commands[sent++]?.text;
+      };
       const submit = (next: Statement) =>
         void (part = part.then(() => this.perform(next, (error) => error && finish(error))));
       if (!statement.split(nextText, submit))

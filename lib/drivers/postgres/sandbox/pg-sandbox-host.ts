@@ -128,7 +128,10 @@ export class PgSandboxHost implements SandboxHost {
   }
 
   async after(error: unknown): Promise<SettingChanges | undefined> {
-    if (error) return void (await this.run(`ROLLBACK TO ${GUARD}; RELEASE ${GUARD}`));
+    if (error) {
+      await this.run(`ROLLBACK TO ${GUARD}; RELEASE ${GUARD}`);
+      return undefined;
+    }
     const values = await this.read(this.watched.map(({ name }) => name));
     await this.run(`RELEASE ${GUARD}`);
     const changes = { local: [] as Settings[number][], session: [] as Settings[number][] };
