@@ -3,6 +3,7 @@ import type { AnyPool } from '../core/base-generic-object-pool.js';
 import type { Caller } from './caller.js';
 import type { Cancellation } from './cancellation.js';
 import type { HeldLock } from './lock.js';
+import { ReadHistory } from './read-history.js';
 import type { RunningRequest } from './running-request.interface.js';
 import type { SharedLease } from './shared-lease.js';
 
@@ -31,10 +32,18 @@ export interface AsyncContext {
   readonly lock?: HeldLock | undefined;
   readonly call?: RunningCall | undefined;
   readonly request?: RunningRequest | undefined;
+  /** The names of the pools whose replicas may serve the running code. */
+  readonly replicaReads?: readonly string[] | undefined;
+  readonly readHistory?: ReadHistory | undefined;
   readonly cancellation?: Cancellation | undefined;
 }
 
-export const NO_CONTEXT: AsyncContext = { leases: [] };
+/** It has the fields that copies of it set, since adding one to a copy is slow. */
+export const NO_CONTEXT: AsyncContext = {
+  leases: [],
+  replicaReads: undefined,
+  readHistory: undefined,
+};
 
 /** The package's only store. Before Node 24, each one in use slows down every promise. */
 export const contextStorage = new AsyncLocalStorage<AsyncContext>();
@@ -77,4 +86,16 @@ export function holderIn(context: AsyncContext): string | undefined {
 
 export function callerIn(context: AsyncContext): Caller {
   return context.call ?? { holder: context.request?.route };
+}
+
+/** `outer`, with the replicas of these pools allowed too. */
+export function onReplicas<Context extends AsyncContext>(
+  outer: Context,
+  names: readonly string[],
+): Context {
+  const { replicaReads: earlier, readHistory = new ReadHistory() } = outer;
+  const replicaReads = earlier ? [...new Set([...earlier, ...names])] : names;
+  // Only a context with a lease can own anything, and recording a variant is a cost of every read.
+  if (outer.leases.length === 0) return { ...outer, replicaReads, readHistory };
+  return variantOf(outer, { replicaReads, readHistory } as Partial<Context>);
 }

@@ -83,6 +83,11 @@ export class TransactionManager {
     this.defaultIsolation = level;
   }
 
+  /** The modes that a call's outermost transaction gets. */
+  modesFor({ isolation = this.defaultIsolation, readOnly }: TransactionModes): TransactionModes {
+    return { isolation, readOnly };
+  }
+
   /**
    * The transaction that code in `context` is inside, on one connection or on any of a pool and key.
    * It may have failed. `given` is the one that its handle or client was given out in.

@@ -24,6 +24,7 @@ const ENDINGS = {
   revoked: ['it was revoked by pool.revoke()', 'abandoned'],
   unpermitted: ["the pool's budget could no longer vouch for its object", 'abandoned'],
   dismissed: ["the test's sandbox was closed", 'cleared'],
+  unanswered: ['its server stopped answering', 'invalid'],
   closed: ['it was revoked at shutdown', 'closed'],
 } as const;
 

@@ -67,6 +67,8 @@ export interface PoolInternals<T extends object> {
   readonly isKeyed: boolean;
   readonly isClosed: boolean;
   readonly maxWaitMillis: number;
+  /** The leases and the waiters. Cheaper than `stats()`. */
+  readonly load: number;
   readonly factory: KeyedPooledObjectFactory<T>;
   readonly abandoned: ResolvedAbandonedConfig;
   /** Writes one entry to the pool's log. */
@@ -96,6 +98,8 @@ export interface PoolInternals<T extends object> {
   /** Its objects, with those being made or reset, and the waiters for whom none is on its way. */
   occupancy(): { total: number; idle: number; queued: number };
   revokeAtShutdown(lease: InternalLease<T>): void;
+  /** Destroys the objects, lent ones too, of the keys that are on a server which has gone silent. */
+  abandonServer(isOnIt: (key: string | undefined) => boolean): void;
   reportCancel(event: PoolEvents['cancel']): void;
   /** The most objects that the whole pool, that one key and any group may have. `Infinity` for no limit. */
   capsOf(key: string | undefined): { total: number; key: number; group: number };

@@ -83,6 +83,8 @@ export interface PooledObjectHooks<T extends object> {
   dialect?: unknown;
   /** @internal What the test sandbox needs of one. */
   sandbox?: unknown;
+  /** @internal What read replicas need of it. A test's fake has none. */
+  replication?: unknown;
   /** @internal What a connection that was lent at `lentAt` is doing. */
   activityOf?(object: T, lentAt: number, now: number): SqlActivity | undefined;
   /** @internal The live counts, which `stats()` copies. */

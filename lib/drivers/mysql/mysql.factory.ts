@@ -14,6 +14,7 @@ import { mysqlDriver } from './mysql-driver.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { MysqlConnection, mysqlDialect } from './mysql-connection.js';
 import { MysqlSandboxHost } from './sandbox/mysql-sandbox-host.js';
+import { mysqlReplication } from './mysql-replication.js';
 
 const PROMISE_METHODS: (keyof Connection)[] = [
   'query',
@@ -56,6 +57,7 @@ export function mysqlFactory(
     format: MYSQL_FORMAT,
     dialect: mysqlDialect,
     sandbox: MysqlSandboxHost,
+    replication: mysqlReplication,
     allowExitOnIdle,
     socketOf: (connection) => MysqlConnection.of(connection).core.stream,
     connect: (config, context, failover) => openConnection(config, context, failover, checked),

@@ -1,16 +1,26 @@
+import { promisify } from 'node:util';
 import type mysql from 'mysql2';
-import { warnIgnored } from '../../orms/common/settings-check.js';
+import { asReplicaRead, rotate, warnUnlessReplicated } from '../../orms/common/replica-reads.js';
 import type { SqlPool } from '../../sql/drop-in/drop-in-options.js';
 
 /** What TypeORM's `replication` uses of mysql2's pool cluster, which would go round the pool. */
 export function poolCluster(pool: SqlPool, createPool: (config: unknown) => mysql.Pool) {
-  let primary: mysql.Pool;
+  let master: mysql.Pool;
+  const slaves: mysql.Pool[] = [];
   return {
     add(id: string, config: unknown): void {
-      if (id === 'MASTER') primary = createPool(config);
-      else warnIgnored(pool, 'replication.slaves', 'Its reads go to the primary.');
+      if (id === 'MASTER') return void (master = createPool(config));
+      slaves.push(createPool(config));
+      warnUnlessReplicated(pool, 'replication.slaves');
     },
-    getConnection: (_pattern: string, callback: () => void) => primary.getConnection(callback),
-    end: (callback: () => void) => primary.end(callback),
+    getConnection(pattern: string, callback: () => void): void {
+      const slave = pattern === 'MASTER' ? undefined : rotate(slaves);
+      if (slave) asReplicaRead(pool, () => slave.getConnection(callback));
+      else master.getConnection(callback);
+    },
+    end(callback: (error?: unknown) => void): void {
+      const ends = [master, ...slaves].map((each) => promisify(each.end.bind(each))());
+      Promise.all(ends).then(() => callback(), callback);
+    },
   };
 }

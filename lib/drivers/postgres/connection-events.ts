@@ -1,5 +1,6 @@
 import { promisify } from 'node:util';
 import type pg from 'pg';
+import { DataSource } from '../../sql/data-source.js';
 import type { DropIn } from '../../sql/drop-in/drop-in.js';
 
 /** The settings of `pg.Pool` that it calls for each new connection. */
@@ -11,7 +12,6 @@ interface ConnectHooks {
 /** Has `face` tell of the pool's connections as `pg.Pool` does, from when somebody listens. */
 export function emitConnectionEvents(face: pg.Pool, dropIn: DropIn, hooks: ConnectHooks): void {
   const { onConnect, verify } = hooks;
-  const { internals } = dropIn.pool;
 
   async function greet(object: object): Promise<void> {
     const client = object as pg.Client;
@@ -23,10 +23,14 @@ export function emitConnectionEvents(face: pg.Pool, dropIn: DropIn, hooks: Conne
   function watchEnd(object: object): undefined {
     const client = object as pg.Client;
     let wasIdle = false;
+    // Every drop-in adds its own, and TypeORM makes one for each of its slaves.
+    client.setMaxListeners(client.getMaxListeners() + 2);
     // Ahead of the factory's listener, which destroys it. One that is being destroyed has errors too.
     client.prependOnceListener('error', () => {
-      const isLent = internals.leases().some((lease) => lease.object === client);
-      wasIdle = !isLent && internals.objects().includes(client);
+      wasIdle = DataSource.of(dropIn.pool).lenders.some(({ internals }) => {
+        const isLent = internals.leases().some((lease) => lease.object === client);
+        return !isLent && internals.objects().includes(client);
+      });
     });
     client.once('error', (error) => {
       if (!wasIdle || face.ended || face.listenerCount('error') === 0) return;

@@ -99,7 +99,7 @@ export class PgStatement extends Statement<PgTarget> {
       isAnswered = true;
       const error = this.reported(failure);
       done(error, error ? undefined : target.lastStatus !== 'I');
-      this.callback(error, result);
+      this.callback(this.explain(error), result);
     };
     // pg copies a config property by property, and a text not at all.
     const query = this.isBareText && !timeout ? this.text : config;

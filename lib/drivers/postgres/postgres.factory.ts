@@ -15,6 +15,7 @@ import { POSTGRES_FORMAT } from './client-config.js';
 import { closeClient, openClient } from './client-lifecycle.js';
 import { pgDriver } from './pg-driver.js';
 import { PgConnection, postgresDialect } from './pg-connection.js';
+import { postgresReplication } from './postgres-replication.js';
 import { resetClient } from './reset-client.js';
 import { PgSandboxHost } from './sandbox/pg-sandbox-host.js';
 import {
@@ -70,6 +71,7 @@ export function postgresFactory(
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
       sandbox: PgSandboxHost,
+      replication: postgresReplication,
       allowExitOnIdle,
       socketOf: (client) => client.connection.stream,
       connect: (...args) => openClient(...args, cachePolicy),

@@ -14,9 +14,9 @@ export function keepingMessageListeners(Base: typeof pg.Pool): typeof pg.Pool {
     constructor(config?: pg.PoolConfig) {
       super(config);
       const connect = this.connect.bind(this) as (callback?: Connected) => unknown;
+      let checkouts = 0;
       const connectFirst = (callback?: Connected) => {
-        Object.assign(this, { connect });
-        if (!callback) return connect();
+        if (++checkouts > 1 || !callback) return connect(callback);
         return connect((error, client, release) => {
           if (client) divertListeners(client, this);
           callback(error, client, release);

@@ -1,6 +1,12 @@
-import { innermostLease, type RunningCall, variantOf } from '../../context/async-context.js';
+import {
+  innermostLease,
+  onReplicas,
+  type RunningCall,
+  variantOf,
+} from '../../context/async-context.js';
 import { Cancellation } from '../../context/cancellation.js';
 import { HeldLock } from '../../context/lock.js';
+import { ReadHistory } from '../../context/read-history.js';
 import { withLeases } from '../../context/shared-lease.js';
 import { integer } from '../../core/config/value-types.js';
 import { DONE, isThenable } from '../../core/utils/promises.js';
@@ -73,7 +79,11 @@ export class PooledCall implements RunningCall, HeldCall {
     // Lazy work that was made outside any context joins the one that starts it.
     const outer = work.context === NO_CONTEXT ? currentContext() : work.context;
     const call = new PooledCall(work, outer);
-    return { call, outcome: call.run(work, outer) };
+    const { replicaReads } = work.plan;
+    return {
+      call,
+      outcome: call.run(work, replicaReads ? onReplicas(outer, replicaReads) : outer),
+    };
   }
 
   // Getting the leases
@@ -145,7 +155,19 @@ export class PooledCall implements RunningCall, HeldCall {
     for (const claim of claims) transactions = claim.transactionsIn(transactions);
     const own = claims.map(({ shared }) => shared!);
     const leases = withLeases(outer.leases, own);
-    return { leases, transactions, lock, call: this, request, root, locator, cancellation };
+    const { replicaReads, readHistory = new ReadHistory() } = outer;
+    return {
+      leases,
+      transactions,
+      lock,
+      call: this,
+      request,
+      root,
+      locator,
+      cancellation,
+      replicaReads,
+      readHistory,
+    };
   }
 
   private perform(work: Work): unknown {

@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { type ExecutionContext, HttpException } from '@nestjs/common';
+import { ReadHistory } from '../../context/read-history.js';
 import { noop } from '../../core/utils/promises.js';
 import type { PoolLocator } from '../pool-locator.js';
 import type { CallContext } from '../call-context.js';
@@ -25,6 +26,8 @@ export class RequestContext implements CallContext {
   readonly transactions: CallContext['transactions'];
   readonly lock: CallContext['lock'];
   readonly call: CallContext['call'];
+  readonly replicaReads: CallContext['replicaReads'];
+  readonly readHistory: ReadHistory;
   readonly cancellation: CallContext['cancellation'];
   readonly locator: PoolLocator | undefined;
   readonly request = this;
@@ -44,6 +47,8 @@ export class RequestContext implements CallContext {
     this.transactions = outer.transactions;
     this.lock = outer.lock;
     this.call = outer.call;
+    this.replicaReads = outer.replicaReads;
+    this.readHistory = outer.readHistory ?? new ReadHistory();
     this.cancellation = outer.cancellation;
     this.locator = outer.locator;
     if (context.getType() !== 'http') return;

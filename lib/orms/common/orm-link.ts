@@ -125,8 +125,8 @@ export class OrmLink {
   async cancel(client: object): Promise<void> {
     const { pool, driver } = this;
     const connection: unknown = Reflect.get(client, CONNECTION);
-    const lease = pool.internals
-      .leases()
+    const lease = DataSource.of(pool)
+      .lenders.flatMap(({ internals }) => internals.leases())
       .find(({ object }) => driver.connectionOf(object) === connection);
     if (lease) cancelRunningOn(lease.object, () => new Error('The ORM cancelled this statement.'));
   }

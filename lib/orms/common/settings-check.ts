@@ -34,6 +34,9 @@ const POOL_SETTINGS: Record<string, string | undefined> = {
   reapIntervalMillis: 'timeBetweenEvictionRunsMillis',
 };
 
+/** A replica has its own, whichever server the ORM has in mind. */
+const ADDRESS = ['host', 'port', 'socketPath', 'user', 'password', 'database'];
+
 const warned = new WeakMap<AnyPool, Set<string>>();
 
 /** Warns once for each pool, however often an ORM reconnects. No value is named: it may be a secret. */
@@ -67,7 +70,7 @@ export function settingsCheck<T extends object>(
   factoryName: string,
   settings: Settings,
   compare: (settings: Settings, connection: T) => Comparison,
-): ((connection: object) => void) | undefined {
+): ((connection: object, isReplica: boolean) => void) | undefined {
   const given = givenIn(settings);
   const isOfPool = ([name]: [string, unknown]) => Object.hasOwn(POOL_SETTINGS, name);
   checkPoolSettings(pool, Object.fromEntries(given.filter(isOfPool)));
@@ -75,7 +78,7 @@ export function settingsCheck<T extends object>(
   if (others.length === 0) return undefined;
 
   const passed = new WeakSet<object>();
-  return (connection) => {
+  return (connection, isReplica) => {
     if (passed.has(connection)) return;
     const { lacks, differing } = compare(Object.fromEntries(others), connection as T);
     if (lacks) {
@@ -83,7 +86,8 @@ export function settingsCheck<T extends object>(
         `the ORM's settings ask for ${lacks}, which the pool's connection lacks. Give the same ssl setting to ${factoryName}()`,
       ]);
     }
-    for (const name of differing) warnIgnored(pool, name, `Give it to ${factoryName}().`);
+    const unexpected = differing.filter((name) => !isReplica || !ADDRESS.includes(name));
+    for (const name of unexpected) warnIgnored(pool, name, `Give it to ${factoryName}().`);
     passed.add(connection);
   };
 }

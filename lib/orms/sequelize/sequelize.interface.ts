@@ -9,6 +9,8 @@ export interface Config {
   database?: string;
   dialectOptions?: Settings;
   keepDefaultTimezone?: boolean;
+  /** It is `false` without replication. Each entry has been filled in from the other settings. */
+  replication?: { write?: Config; read?: Config[] };
 }
 
 export interface ConnectionManager {
@@ -20,6 +22,8 @@ export interface ConnectionManager {
 
 export interface Transaction {
   connection: object;
+  parent?: Transaction;
+  options: { readOnly?: boolean };
   _afterCommitHooks: ((transaction: Transaction) => unknown)[];
 }
 
@@ -38,6 +42,7 @@ export interface Sequelize<Manager = ConnectionManager> {
   runHooks(name: string, ...args: unknown[]): Promise<void>;
   transaction(...args: unknown[]): Promise<unknown>;
   getQueryInterface(): {
+    queryGenerator: { startTransactionQuery(transaction: Transaction): string };
     commitTransaction(transaction: Transaction, options: unknown): Promise<unknown>;
   };
 }

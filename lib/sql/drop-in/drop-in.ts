@@ -42,7 +42,7 @@ export class DropIn {
     /** The function that made it, which names its leases when nothing else does. */
     maker: string,
     /** Throws if a connection is not fit for the ORM's settings. */
-    private readonly check?: (object: object) => void,
+    private readonly check?: (object: object, isReplica: boolean) => void,
   ) {
     this.nameAfter = holderNamer(maker);
     this.source = DataSource.of(pool);
@@ -88,7 +88,8 @@ export class DropIn {
         onReleased: this.forget,
       });
       try {
-        this.check?.(acquisition.shared.lease.object);
+        const { lease, lender } = acquisition.shared;
+        this.check?.(lease.object, lender !== this.pool);
       } catch (error) {
         checkout.release();
         return refuse(error);
@@ -147,6 +148,7 @@ export class DropIn {
       propagation: 'supports',
       sharing: 'checkout',
       dialect,
+      replica: options.replica === true,
       cancellation: context.cancellation,
     };
   }
