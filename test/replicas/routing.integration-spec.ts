@@ -3,6 +3,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Controller, Get, Inject, Injectable, UseGuards } from '@nestjs/common';
 import { Pooled, PoolService, Transactional, UsePooled, UseReplica } from 'nestjs-pool';
 import { instrumentPool } from 'nestjs-pool/otel';
+import { openSandbox } from 'nestjs-pool/testing';
 import { defer, firstValueFrom, type Observable } from 'rxjs';
 import { gate, mysql, postgres } from '../integration/postgres-mysql.fixture.js';
 import { dropInFor, ormTransaction } from '../integration/sql-app.fixture.js';
@@ -38,6 +39,22 @@ for (const driver of DRIVERS) {
         const all = await series();
         const reads = cluster.names.map((name) => all[`nestjs_pool.replica.reads db ${name}`]);
         expect(reads.reduce((a, b) => a + b)).toBe(3);
+      });
+
+      it("goes to the test's sandbox while one is open", async () => {
+        const { orm, pool, pools, onReplica, states } = await cluster.start();
+        const sandbox = await openSandbox(pool);
+        const id = await insert(orm);
+        const snapshot = () => pools.transaction('db', (db) => sees(db, id), { readOnly: true });
+
+        expect(await onReplica(() => sees(orm, id))).toBe(true);
+        expect(await onReplica(snapshot)).toBe(true);
+        expect(await sees(dropInFor(driver, pool, { replica: true }), id)).toBe(true);
+        await soon(async () => expect(new Set(await states())).toEqual(new Set(['ready'])));
+
+        await sandbox.close();
+        expect(await sees(orm, id)).toBe(false);
+        expect(await onReplica(() => where(orm))).toEqual(A_REPLICA);
       });
 
       it('is declared by the decorator, in either order and for any kind of result', async () => {

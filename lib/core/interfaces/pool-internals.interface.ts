@@ -56,6 +56,8 @@ export interface PoolExtension<T extends object> {
 export interface Substitute<T extends object> {
   /** Makes and looks after the pool's objects. */
   readonly factory: KeyedPooledObjectFactory<T>;
+  /** Whether the objects of this key are its own at present. */
+  covers(key: string | undefined): boolean;
   /** Runs in the borrower's context, and throws to refuse the borrow. */
   admit(key: string | undefined): void;
   /** The pool is closing, and its objects are gone. Never rejects. */

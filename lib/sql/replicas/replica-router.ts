@@ -170,8 +170,11 @@ export class ReplicaRouter implements LeaseRouter {
     };
   }
 
-  private isRead({ replica }: RoutedRequest, { replicaReads }: AsyncContext): boolean {
-    return !!this.watch && !!(replica || replicaReads?.includes(this.primary.name));
+  private isRead({ replica, key }: RoutedRequest, { replicaReads }: AsyncContext): boolean {
+    const { name, internals } = this.primary;
+    const isDeclared = !!this.watch && !!(replica || replicaReads?.includes(name));
+    // What a substitute holds never reaches a replica.
+    return isDeclared && !internals.substitute?.covers(key);
   }
 
   /**

@@ -40,6 +40,10 @@ export class Sandboxes implements Substitute<object> {
     return Sandboxes.open(pool, key);
   }
 
+  covers(key: Key): boolean {
+    return this.open.has(key);
+  }
+
   admit(key: Key): void {
     const { pool } = this;
     const isLate =
