@@ -41,6 +41,6 @@ export async function openSandbox(pool: SqlPool, options?: SandboxOptions): Prom
       faults.push('openSandbox() gives a key, but the pool is not keyed');
     return given;
   });
-  const run = await Sandboxes.open(pool, isKeyed ? pool.checkKey(key) : undefined);
+  const run = await Sandboxes.of(pool).open(isKeyed ? pool.checkKey(key) : undefined);
   return { close: () => run.close() };
 }

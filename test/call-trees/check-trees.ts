@@ -103,7 +103,10 @@ export async function checkTrees(setup: TreeSetup, parameters: fc.Parameters<[No
     const unexpected = run.errors.filter(
       ({ code, message }) => !expected.includes(code ?? message),
     );
-    const faults = [...run.ledger.faults(happened).filter((fault) => !setup.excuses?.(fault)), ...new Set(unexpected)];
+    const faults = [
+      ...run.ledger.faults(happened).filter((fault) => !setup.excuses?.(fault)),
+      ...new Set(unexpected),
+    ];
     if (faults.length === 0) return;
     const details = faults.map((fault) => fault.stack ?? fault);
     throw new Error([...details, '', describeTree(tree), '', ...(setup.log ?? [])].join('\n'));

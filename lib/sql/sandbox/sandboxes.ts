@@ -17,7 +17,7 @@ type Key = string | undefined;
 /** The sandboxes of one pool. For a key that has one, the pool's objects are virtual connections. */
 export class Sandboxes implements Substitute<object> {
   readonly factory: KeyedPooledObjectFactory<object>;
-  private readonly open = new Map<Key, SandboxRun>();
+  private readonly runs = new Map<Key, SandboxRun>();
   private readonly periods = new Map<Key, Period[]>();
   private readonly spares = new Map<Key, RealConnection>();
   private readonly virtuals = new WeakMap<object, { session: VirtualSession; period: Period }>();
@@ -28,20 +28,25 @@ export class Sandboxes implements Substitute<object> {
     pool.internals.setSubstitute(this);
   }
 
-  static async open(pool: AnyPool, key: Key): Promise<SandboxRun> {
+  /** Throws if the pool is closed. */
+  static of(pool: AnyPool): Sandboxes {
     const { isClosed, substitute } = pool.internals;
     if (isClosed)
       throw new PoolError('POOL_CLOSED', pool.name, `${describePool(pool.name)} is closed.`);
-    const all = (substitute as Sandboxes | undefined) ?? new Sandboxes(pool);
-    const earlier = all.open.get(key);
-    if (!earlier) return all.start(key);
+    return (substitute as Sandboxes | undefined) ?? new Sandboxes(pool);
+  }
+
+  async open(key: Key): Promise<SandboxRun> {
+    const { pool } = this;
+    const earlier = this.runs.get(key);
+    if (!earlier) return this.start(key);
     if (!earlier.closed) throw refusedError({ pool, key }, ALREADY_OPEN, earlier.openedAt);
     await earlier.closed;
-    return Sandboxes.open(pool, key);
+    return Sandboxes.of(pool).open(key);
   }
 
   covers(key: Key): boolean {
-    return this.open.has(key);
+    return this.runs.has(key);
   }
 
   admit(key: Key): void {
@@ -52,11 +57,11 @@ export class Sandboxes implements Substitute<object> {
         (held) => held.key === key && this.virtuals.get(held.lease.object)?.period.isOver,
       );
     if (isLate) throw endedError({ pool, key }, WAS_CLOSED);
-    this.open.get(key)?.assertOpen();
+    this.runs.get(key)?.assertOpen();
   }
 
   async close(): Promise<void> {
-    await Promise.all([...this.open.values()].map((run) => run.close().catch(noop)));
+    await Promise.all([...this.runs.values()].map((run) => run.close().catch(noop)));
     await Promise.all([...this.spares.values()].map((real) => real.close()));
     this.stopWatching();
   }
@@ -65,9 +70,9 @@ export class Sandboxes implements Substitute<object> {
     const { pool } = this;
     const Host = pool.internals.factory.sandbox as SandboxHostClass;
     const run = new SandboxRun({ pool, key }, Host, this.sparesOf(key), () =>
-      this.open.delete(key),
+      this.runs.delete(key),
     );
-    this.open.set(key, run);
+    this.runs.set(key, run);
     // No real connection is lent from here on. Borrowers wait for a virtual one.
     void pool.internals.clear(key, true);
     try {
@@ -98,7 +103,7 @@ export class Sandboxes implements Substitute<object> {
     const sessionOf = (object: object) => this.virtuals.get(object)?.session;
     return {
       create: async (context) => {
-        const run = this.open.get(context.key);
+        const run = this.runs.get(context.key);
         if (!run) return own.create(context);
         const session = await run.createSession();
         this.virtuals.set(session.connection.object, { session, period: run.period });
