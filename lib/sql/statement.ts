@@ -100,7 +100,7 @@ export abstract class Statement<Connection = unknown> {
   }
 
   /** What its caller is told of an error from the driver. */
-  protected reported(error: unknown): unknown {
+  reported(error: unknown): unknown {
     return error && this.replaceError ? this.replaceError(error) : error;
   }
 
@@ -138,11 +138,19 @@ export class OwnStatement extends Statement<Executor> {
     super(text);
   }
 
+  override get values(): unknown[] | undefined {
+    return this.parameters;
+  }
+
   write(connection: Executor, done: Done): void {
     connection.execute(this.text, this.parameters, (error, reply) => {
       done(error);
       this.callback(error, reply);
     });
+  }
+
+  override answer(command: string): void {
+    this.callback(undefined, { command });
   }
 
   refuse(error: unknown): void {

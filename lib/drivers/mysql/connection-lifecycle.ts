@@ -11,7 +11,7 @@ import { addressOf } from '../../sql/factory/server-address.js';
 import { untraced } from '../../sql/factory/untraced.js';
 import { ConnectionHealth } from './connection-health.js';
 import { failCommands, isOpen, resetOnServer } from './core-connection.js';
-import { identifySession, killSession, killStatement } from './kill-session.js';
+import { identifySession, killSession } from './kill-session.js';
 import { MysqlConnection } from './mysql-connection.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { selectRow } from './select-row.js';
@@ -95,10 +95,4 @@ export function closeConnection(connection: Connection, reason: DestroyReason): 
     failCommands(core, status.causeOfDeath ?? interruptedError(reason));
     if (identity) await killSession(identity, sameServer, signal);
   });
-}
-
-export async function cancelStatement(connection: Connection, signal: AbortSignal): Promise<void> {
-  const { identity, sameServer } = MysqlConnection.of(connection).origin;
-  if (!identity) throw new Error('The server does not say which session this connection has.');
-  await killStatement(identity, sameServer, signal);
 }

@@ -13,6 +13,7 @@ import { closeConnection, openConnection, resetConnection } from './connection-l
 import { mysqlDriver } from './mysql-driver.js';
 import type { MysqlConfig, MysqlFactoryOptions } from './mysql-factory-options.interface.js';
 import { MysqlConnection, mysqlDialect } from './mysql-connection.js';
+import { MysqlSandboxHost } from './sandbox/mysql-sandbox-host.js';
 import { mysqlReplication } from './mysql-replication.js';
 
 const PROMISE_METHODS: (keyof Connection)[] = [
@@ -55,6 +56,7 @@ export function mysqlFactory(
   return sqlFactory<MysqlConfig, Connection>(source, {
     format: MYSQL_FORMAT,
     dialect: mysqlDialect,
+    sandbox: MysqlSandboxHost,
     replication: mysqlReplication,
     allowExitOnIdle,
     socketOf: (connection) => MysqlConnection.of(connection).core.stream,

@@ -60,7 +60,7 @@ export class PgConnection extends SqlConnection<Client> implements PgTarget {
   /** Set during `callWrapper()`. */
   private wrapperCall: { types: CustomTypesConfig | undefined; isDiverted: boolean } | undefined;
 
-  private constructor(client: Client) {
+  protected constructor(client: Client) {
     super(client);
     // Read off the wire, because pg keeps it only since 8.21.
     client.connection.prependListener(

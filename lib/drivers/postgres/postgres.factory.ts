@@ -17,6 +17,7 @@ import { pgDriver } from './pg-driver.js';
 import { PgConnection, postgresDialect } from './pg-connection.js';
 import { postgresReplication } from './postgres-replication.js';
 import { resetClient } from './reset-client.js';
+import { PgSandboxHost } from './sandbox/pg-sandbox-host.js';
 import {
   STATEMENT_CACHE_OPTIONS,
   type StatementCacheOptions,
@@ -69,6 +70,7 @@ export function postgresFactory(
     {
       format: POSTGRES_FORMAT,
       dialect: postgresDialect,
+      sandbox: PgSandboxHost,
       replication: postgresReplication,
       allowExitOnIdle,
       socketOf: (client) => client.connection.stream,
