@@ -1,4 +1,4 @@
-/** A cap that several pools share, such as the replicas of one app. It grants each pool permits. */
+/** A cap that several pools share, such as the instances of one app. It grants each pool permits. */
 export interface PoolBudget {
   /** Called once, as a pool is made. That pool makes no object until it is given permits. */
   join(pool: BudgetedPool): BudgetMember;

@@ -8,7 +8,7 @@ export interface PoolContext<Config> {
   name?: string;
   /** Settings that override the factory's defaults and yield to the pool's own. */
   defaults?: { config?: Config; abandoned?: AbandonedConfig };
-  /** A cap that this pool shares with others, such as the app's other replicas. */
+  /** A cap that this pool shares with others, such as the app's other instances. */
   budget?: PoolBudget;
 }
 

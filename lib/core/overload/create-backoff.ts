@@ -180,7 +180,7 @@ export class CreateBackoff<T extends object> {
   private startPause(partition: Partition<T>, state: KeyState<T>): void {
     state.pauseMillis = Math.min(state.pauseMillis * 2 || FIRST_PAUSE_MILLIS, this.maxPauseMillis);
     this.slots.pin(partition, true);
-    // The jitter keeps replicas from all coming back at once.
+    // The jitter keeps instances from all coming back at once.
     state.pause = this.deadlines.start(state.pauseMillis * (1 - Math.random() / 2), () => {
       this.endPause(partition, state);
       this.pool.dispatch(partition);

@@ -25,7 +25,7 @@ export interface PoolSettings {
   keyed?: Flag | undefined;
   /** Stop start-up if the first objects cannot be made. Default: `true`. */
   failFast?: Flag | undefined;
-  /** A cap that this pool shares with others, such as `redisBudget()` for an app's replicas. */
+  /** A cap that this pool shares with others, such as `redisBudget()` for an app's instances. */
   budget?: PoolBudget;
 }
 
