@@ -33,7 +33,7 @@ export interface PoolSettings {
   keyed?: Flag | undefined;
   /** Stop start-up if the first objects cannot be made. Default: `true`, except for a replica. */
   failFast?: Flag | undefined;
-  /** A cap that this pool shares with others, such as `redisBudget()` for an app's replicas. */
+  /** A cap that this pool shares with others, such as `redisBudget()` for an app's instances. */
   budget?: PoolBudget;
   /** The pools that serve the reads which `@UseReplica()`, or an ORM's own routing, declares. */
   readReplicas?: ReadReplicasOptions | undefined;
