@@ -37,6 +37,11 @@ export class Cancellation {
     return this.current?.outcome !== undefined;
   }
 
+  /** Whether a statement, a borrow or a callee is under way that a cancel would stop. */
+  get hasWork(): boolean {
+    return !!this.dependents.first;
+  }
+
   /** Calls `listener` if it is cancelled from now on, unless the link has been told to `leave()`. */
   onCancel(listener: Listener): { leave(): void } {
     const link = new Link<Listener | Cancellation>(listener);

@@ -4,6 +4,7 @@ import { Cancellable, PoolService, Transactional } from 'nestjs-pool';
 import { Gate } from '../nest/fakes.js';
 import { startContext } from '../nest/start-app.js';
 
+const failure = new Error('The work failed');
 const aborted = (signal: AbortSignal) =>
   new Promise<any>((resolve) => {
     if (signal.aborted) resolve(signal.reason);
@@ -70,6 +71,32 @@ describe('a cancellable block', () => {
       },
       { signal: outer.signal },
     );
+  });
+
+  it('keeps its time limit for the branches that still run when another fails', async () => {
+    const { pools } = await startContext();
+    let branch!: Promise<any>;
+    const work = () => Promise.all([(branch = aborted(pools.signal())), Promise.reject(failure)]);
+    await expect(pools.cancellable(work, { timeoutMillis: 20 })).rejects.toBe(failure);
+    expect((await branch).message).toContain('timeoutMillis');
+  });
+
+  it('leaves later work alone if what it left behind had ended by its time limit', async () => {
+    const { pools, db } = await startContext();
+    const [lease, gate] = [await db.borrow(), new Gate()];
+    let later!: Promise<string>;
+    const work = () => {
+      later = pools
+        .run('db', () => 1)
+        .then(() => gate.pass())
+        .then(() => pools.run('db', () => 'ran'));
+      throw failure;
+    };
+    await expect(pools.cancellable(work, { timeoutMillis: 200 })).rejects.toBe(failure);
+    await lease.release();
+    await pools.cancellable(() => aborted(pools.signal()), { timeoutMillis: 201 });
+    gate.open();
+    expect(await later).toBe('ran');
   });
 
   it('still hears that its lease was revoked', async () => {

@@ -54,6 +54,13 @@ describeWithServer('DATABASE_URL', "createPgPool's hooks and listeners", (url) =
     expect(await tenant.run({ 'app.id': '1' }, () => show(orm, 'app.zone'))).toBe('home');
   });
 
+  it("does not make Node warn of a leak, however many drop-ins listen for 'error'", async () => {
+    const pool = server.pool();
+    const orms = Array.from({ length: 12 }, () => createPgPool(pool).on('error', () => {}));
+    await orms[0].query('SELECT 1');
+    expect(await pool.use((client: any) => client.getMaxListeners())).toBe(0);
+  });
+
   it('replaces a connection that cannot be set up again, and says why', async () => {
     const pool = server.pool({ options: { resetQuery: 'RESET ALL' } });
     const errors: unknown[] = [];

@@ -8,6 +8,7 @@ import { PoolHealthIndicator } from 'nestjs-pool';
 import * as mysqlEntry from 'nestjs-pool/mysql';
 import * as postgresEntry from 'nestjs-pool/postgres';
 import { DataTypes, Sequelize } from 'sequelize';
+import { bindDataSource } from 'nestjs-pool/typeorm';
 import { DataSource } from 'typeorm';
 import { ON_MYSQL, ON_POSTGRES } from './orms/index.mjs';
 import { Item } from './orms/typeorm.mjs';
@@ -215,6 +216,30 @@ for (const { server, orms, type, entry, createDriver, startServers } of SERVERS)
         assert.match(ignored()[0], /replication.*readReplicas/);
       });
     }
+
+    behaviour(
+      "TypeORM's save(), remove() and master runner read from the primary",
+      async (test) => {
+        const onPool = async (pool) => {
+          const source = new DataSource({ ...typeOrmOptions, driver: createDriver(pool) });
+          await bindDataSource(source).initialize();
+          return { source, close: () => source.destroy() };
+        };
+        const { db, fresh, onReplica } = await start(test, { onPool });
+        const items = db.source.getRepository(Item);
+        const onMaster = () => {
+          const runner = db.source.createQueryRunner('master');
+          return runner.manager.existsBy(Item, { id: fresh }).finally(() => runner.release());
+        };
+
+        assert.equal(await onReplica(() => items.existsBy({ id: fresh })), false);
+        assert.equal(await onReplica(onMaster), true);
+        // On the replica's word it would insert the row again, and remove nothing.
+        await onReplica(() => items.save({ id: fresh }));
+        await onReplica(() => items.remove({ id: fresh }));
+        assert.equal(await isStored(fresh), false);
+      },
+    );
 
     behaviour('data sources that share a TypeORM driver keep their roles', async (test) => {
       const { pool, fresh } = await start(test, OWN_ROUTING[0]);

@@ -88,6 +88,18 @@ for (const driver of DRIVERS) {
       expect((await status()).pools['db-1']).toMatchObject({ state: 'ready', lagMillis: 0 });
     });
 
+    it("comes with a warning if the replica's pool uses another database", async () => {
+      const other = new URL(cluster.replicas[0].url);
+      other.pathname = driver === mysql ? 'mysql' : 'template1';
+      const warnings = async (url: string) => {
+        const { logs } = await cluster.boot({ sources: [cluster.primary.url, url] });
+        return logs.filter((text) => /"db-1" uses another database/.test(text));
+      };
+
+      expect(await warnings(cluster.replicas[0].url)).toHaveLength(0);
+      expect(await warnings(other.href)).toHaveLength(1);
+    });
+
     it('leaves the app starting and ready while a replica is down, and names no host', async () => {
       const proxy = await cluster.proxyTo(cluster.replicas[0]);
       proxy.refuse();

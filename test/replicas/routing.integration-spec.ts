@@ -250,6 +250,16 @@ for (const driver of DRIVERS) {
         expect(await fallbacks()).toEqual({ transaction: 1, write: 2 });
       });
 
+      it('is read by the rest of a job that is only cancellable', async () => {
+        const { orm, pools, onReplica } = await cluster.start();
+        const job = async () => {
+          const id = await insert(orm);
+          return onReplica(() => sees(orm, id));
+        };
+
+        await whilePaused(async () => expect(await pools.cancellable(job)).toBe(true));
+      });
+
       it('is read through a handle and a client that were on the replica before it', async () => {
         const { orm, pools, onReplica } = await cluster.start();
 

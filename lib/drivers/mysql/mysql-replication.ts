@@ -54,7 +54,9 @@ export const mysqlReplication: Replication<Connection> = {
 
   async readerFor(connection) {
     (coreOf(connection).stream as Partial<Socket>).unref?.();
-    const identity = await selectRow(connection, 'SELECT @@server_id, @@hostname, @@port');
+    const sql = 'SELECT DATABASE(), @@server_id, @@hostname, @@port';
+    const [name, ...identity] = await selectRow(connection, sql);
+    const database = name ?? undefined;
     const server = identity.join(' ');
     const ownLog = statusReader(connection, 'SHOW BINARY LOG STATUS', 'SHOW MASTER STATUS');
     const sources = statusReader(connection, 'SHOW REPLICA STATUS', 'SHOW SLAVE STATUS');
@@ -64,6 +66,7 @@ export const mysqlReplication: Replication<Connection> = {
         const [readOnly] = await selectRow(connection, 'SELECT @@read_only');
         return {
           server,
+          database,
           log: identity[0]!,
           position: row && positionOf(row.File, row.Position),
           isReadOnly: readOnly !== '0' && readOnly !== 'OFF',
@@ -74,6 +77,7 @@ export const mysqlReplication: Replication<Connection> = {
         const column = (name: string) => row?.[name] ?? row?.[name.replace('Source', 'Master')];
         return {
           server,
+          database,
           log: column('Source_Server_Id') ?? undefined,
           position:
             row && positionOf(column('Relay_Source_Log_File'), column('Exec_Source_Log_Pos')),

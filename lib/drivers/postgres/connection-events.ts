@@ -23,8 +23,6 @@ export function emitConnectionEvents(face: pg.Pool, dropIn: DropIn, hooks: Conne
   function watchEnd(object: object): undefined {
     const client = object as pg.Client;
     let wasIdle = false;
-    // Every drop-in adds its own, and TypeORM makes one for each of its slaves.
-    client.setMaxListeners(client.getMaxListeners() + 2);
     // Ahead of the factory's listener, which destroys it. One that is being destroyed has errors too.
     client.prependOnceListener('error', () => {
       wasIdle = DataSource.of(dropIn.pool).lenders.some(({ internals }) => {

@@ -48,10 +48,14 @@ export const postgresReplication: Replication<Client> = {
       if (!isAnswer(error)) throw error;
       return [];
     });
+    const [database] = await select('SELECT current_database()');
     const read = async (text: string) => {
       const [server, lsn, flag] = await select(text);
       const position = lsn ? BigInt(lsn) : undefined;
-      return [{ server: server!, log: log ?? undefined, position }, flag === 't'] as const;
+      return [
+        { server: server!, database: database!, log: log ?? undefined, position },
+        flag === 't',
+      ] as const;
     };
     return {
       asPrimary: () => read(AS_PRIMARY).then(([at, isReadOnly]) => ({ ...at, isReadOnly })),

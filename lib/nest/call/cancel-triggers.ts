@@ -25,6 +25,9 @@ interface TriggeredCall {
   readonly request: TriggeringRequest | undefined;
 }
 
+/** How a call ended: `'left'` if its subscriber stopped waiting. */
+export type CallEnding = 'returned' | 'failed' | 'left';
+
 export const timeLimit = millis(1, 'no limit');
 
 export const METHOD_TRIGGERS = new Map<string, ValueType>([['timeoutMillis', timeLimit]]);
@@ -51,14 +54,14 @@ const signals = new AbortWatch<(reason: unknown) => void>({
 
 /**
  * Cancels at the first of the triggers. `owesAnswer` tells whether the request still needs the call's
- * result. Returns what to call when the call is over, with `true` if its subscriber has left it.
+ * result. Returns what to call when the call is over.
  */
 export function armTriggers(
   cancellation: Cancellation,
   { timeoutMillis = -1, signal, followsRequest }: CancelTriggers,
   { holder, request }: TriggeredCall,
   owesAnswer: () => boolean,
-): (wasLeft?: boolean) => void {
+): (ending: CallEnding) => void {
   const cancel = (cause: CancelCause, reason?: unknown) =>
     cancellation.cancel({ cause, holder, reason });
   const onAbort = (reason: unknown) => cancel('signal', reason);
@@ -71,16 +74,27 @@ export function armTriggers(
   if (signal?.aborted) onAbort(signal.reason);
   else if (signal) signals.add(signal, onAbort);
   const leaveRequest = followsRequest ? request?.whenOver(onRequestOver) : undefined;
-  const timer =
-    timeoutMillis < 0 ? undefined : startTimer(() => cancel('timeout'), timeoutMillis, true);
-
-  return (wasLeft) => {
-    // Nest may hear first that the client has left, and end the call by unsubscribing.
-    if (followsRequest && request?.response?.isAbandoned) cancel('client');
-    if (followsRequest && wasLeft) cancel('interceptor');
+  let isOver = false;
+  const onTimeout = () => {
+    if (!isOver || cancellation.hasWork) cancel('timeout');
+    if (isOver) disarm();
+  };
+  const timer = timeoutMillis < 0 ? undefined : startTimer(onTimeout, timeoutMillis, true);
+  const disarm = () => {
     if (signal) signals.delete(signal, onAbort);
-    leaveRequest?.();
     clearTimeout(timer);
     cancellation.end();
+  };
+
+  return (ending) => {
+    isOver = true;
+    // Nest may hear first that the client has left, and end the call by unsubscribing.
+    if (followsRequest && request?.response?.isAbandoned) cancel('client');
+    if (followsRequest && ending === 'left') cancel('interceptor');
+    leaveRequest?.();
+    // `Promise.all` rejects while its other branches run on, and the time limit was for them too.
+    if (timer && ending === 'failed' && cancellation.hasWork && !cancellation.isCancelled)
+      timer.unref();
+    else disarm();
   };
 }

@@ -16,7 +16,7 @@ import type { RequestContext } from '../request/request-context.js';
 import { followResult } from '../results/follow-result.js';
 import type { HeldCall } from '../results/hold-for-result.js';
 import { currentContext, NO_CONTEXT, type CallContext, contextStorage } from '../call-context.js';
-import { armTriggers } from './cancel-triggers.js';
+import { armTriggers, type CallEnding } from './cancel-triggers.js';
 import { Claim } from './claim.js';
 import { type CallPlan, type PoolUse, valueOf } from './pool-use.js';
 import { checkTransactional, SqlClaim } from './sql-claim.js';
@@ -51,7 +51,7 @@ export class PooledCall implements RunningCall, HeldCall {
   private unwanted: { reason: unknown } | undefined = undefined;
   /** Its own if it is cancellable, and otherwise its caller's. */
   readonly cancellation: Cancellation | undefined;
-  private readonly disarm: ((wasLeft?: boolean) => void) | undefined = undefined;
+  private readonly disarm: ((ending: CallEnding) => void) | undefined = undefined;
   private failure: Error | undefined = undefined;
   /** Stops what the call is waiting for: a borrow, or the end of its stream. */
   private stop: ((error?: unknown) => void) | undefined = undefined;
@@ -149,13 +149,13 @@ export class PooledCall implements RunningCall, HeldCall {
     lock: HeldLock | undefined,
   ): CallContext {
     const { claims, request, root, cancellation } = this;
-    // A call that is only cancellable changes nothing else for its callees.
-    if (claims.length === 0) return variantOf(outer, { root, locator, cancellation });
+    const { replicaReads, readHistory = new ReadHistory() } = outer;
+    // A call that borrows nothing leaves its caller the owner of the leases.
+    if (claims.length === 0) return variantOf(outer, { root, locator, cancellation, readHistory });
     let { transactions } = outer;
     for (const claim of claims) transactions = claim.transactionsIn(transactions);
     const own = claims.map(({ shared }) => shared!);
     const leases = withLeases(outer.leases, own);
-    const { replicaReads, readHistory = new ReadHistory() } = outer;
     return {
       leases,
       transactions,
@@ -234,7 +234,7 @@ export class PooledCall implements RunningCall, HeldCall {
     if (this.hasEnded) return DONE;
     this.state = 'ended';
     this.stop = undefined;
-    this.disarm?.();
+    this.disarm?.(this.hasFailed ? 'failed' : 'returned');
     this.endListeners?.splice(0).forEach((listener) => listener());
     this.root.callees?.delete(this);
     if (this.callees?.size) this.request?.whenOver(() => this.closeUnreadResults());
@@ -283,7 +283,7 @@ export class PooledCall implements RunningCall, HeldCall {
   }
 
   unsubscribed(): void {
-    this.disarm?.(true);
+    this.disarm?.('left');
   }
 
   interrupt(reason: unknown): void {

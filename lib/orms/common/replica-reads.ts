@@ -8,6 +8,11 @@ export function asReplicaRead<Result>(pool: AnyPool, checkOut: () => Result): Re
   return contextStorage.run(onReplicas(currentContext(), [pool.name]), checkOut);
 }
 
+/** Keeps the running code's reads on the primary from now on, since a write will depend on them. */
+export function expectWrite(pool: AnyPool): void {
+  DataSource.of(pool).router?.expectWrite(currentContext());
+}
+
 export function warnUnlessReplicated(pool: AnyPool, setting: string): void {
   if (DataSource.of(pool).router) return;
   warnIgnored(pool, setting, 'Its reads go to the primary until the pool has readReplicas.');

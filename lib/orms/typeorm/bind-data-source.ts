@@ -1,5 +1,6 @@
 import { OrmLink } from '../common/orm-link.js';
 import { withProperty } from '../common/with-property.js';
+import { keepOnPrimary } from './primary-reads.js';
 import { keepTenantsApart } from './result-cache.js';
 import { deferTransactionEvents } from './transaction-events.js';
 import type { DataSource, QueryRunner, SelectQueryBuilder } from './typeorm.interface.js';
@@ -37,6 +38,7 @@ export function bindDataSource<Source extends { options: object }>(dataSource: S
     return runner;
   };
   allowLocks(Object.getPrototypeOf(source.createQueryBuilder()) as SelectQueryBuilder);
+  keepOnPrimary(source, link.pool);
   if (queryResultCache) keepTenantsApart(queryResultCache, link);
   return dataSource;
 }

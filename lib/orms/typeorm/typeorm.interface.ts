@@ -28,10 +28,24 @@ export interface QueryResultCache {
   remove(identifiers: string[], ...rest: unknown[]): Promise<void>;
 }
 
+type Persist = (this: EntityManager, ...args: unknown[]) => Promise<unknown>;
+
+export interface EntityManager extends Record<
+  'save' | 'remove' | 'softRemove' | 'recover',
+  Persist
+> {
+  /** TypeORM 1's name for `connection`. */
+  dataSource?: DataSource;
+  connection: DataSource;
+}
+
 export interface DataSource {
   options: { driver?: unknown; isolationLevel?: string | undefined };
   driver: { createQueryRunner(mode: string): QueryRunner };
   subscribers: unknown[];
   queryResultCache?: QueryResultCache;
+  manager: EntityManager;
+  createQueryRunner(mode?: string): QueryRunner;
+  defaultReplicationModeForReads?(): string;
   createQueryBuilder(): SelectQueryBuilder;
 }

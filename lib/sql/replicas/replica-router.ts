@@ -149,6 +149,11 @@ export class ReplicaRouter implements LeaseRouter {
       : new ReplicaLease(shared, this, open);
   }
 
+  /** Ends a context's declared reads, as a write would. */
+  expectWrite({ replicaReads, readHistory }: AsyncContext): void {
+    if (replicaReads?.includes(this.primary.name)) readHistory?.set(this, 'write');
+  }
+
   hasWritten({ readHistory }: AsyncContext): boolean {
     return readHistory?.get(this) === 'write';
   }

@@ -35,6 +35,12 @@ export class ReplicaWatch implements LagListener {
       return privilege ? [`${problem} ${privilege}`] : [];
     });
     if (faults.length > 0) throw new PoolConfigError(this.set.primary.name, faults);
+
+    // No fault, since MySQL can replicate a database under another name.
+    for (const { pool, hasOtherDatabase } of this.monitorsOf(undefined)[0]?.replicas ?? []) {
+      const problem = `the replica ${quote(pool.name)} uses another database than its primary does.`;
+      if (hasOtherDatabase) this.set.primary.internals.warn('REPLICA_MISMATCH', problem);
+    }
   }
 
   stop(): Promise<void> {

@@ -28,12 +28,18 @@ export class Replica {
   /** The last answer, and why there has been none since. */
   private primary: LogPosition | undefined = undefined;
   private primaryObstacle: Obstacle | undefined = undefined;
+  private own: ReplicaPosition | undefined = undefined;
   private lagMillis = 0;
 
   constructor(
     readonly pool: AnyPool,
     private readonly maxLagMillis: number,
   ) {}
+
+  /** Whether its pool and the primary's were last found to use databases of different names. */
+  get hasOtherDatabase(): boolean {
+    return !!this.own && !!this.primary && this.own.database !== this.primary.database;
+  }
 
   /** Goes by the clock, so that a replica drops out on time even if no check ends. */
   obstacleAt(now: number): Obstacle | undefined {
@@ -65,6 +71,7 @@ export class Replica {
 
   answered(own: ReplicaPosition, now: number): void {
     const { primary, progress } = this;
+    this.own = own;
     // A development set-up, or a failover, may lead both pools to one server.
     const isPrimary = own.server === primary?.server;
     this.obstacle = isPrimary ? undefined : this.findObstacle(own);

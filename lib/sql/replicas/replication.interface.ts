@@ -4,6 +4,8 @@ import type { Syntax } from '../scanner.js';
 export interface LogPosition {
   /** Tells this server from any other, whatever address led to it. */
   readonly server: string;
+  /** The one that the connection uses. */
+  readonly database: string | undefined;
   /** Names the log, if the server will say. Positions in two logs cannot be compared. */
   readonly log: string | undefined;
   /** How far it has written or replayed. Unset if it has no such log. */
