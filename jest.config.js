@@ -24,6 +24,9 @@ const project = (displayName, pattern) => ({
 
 export default {
   testTimeout: 30_000,
+  // A worker keeps each file's modules and async contexts, and gets slower with every file.
+  workerIdleMemoryLimit: '600MB',
+  maxWorkers: 2,
   projects: [
     project('unit', '*.spec.ts'),
     project('e2e', '*.e2e-spec.ts'),

@@ -65,6 +65,22 @@ async function look(report: ReturnType<typeof watchPool>, seconds: number) {
   return shown;
 }
 
+it("advice does not take an outage's backlog for the peak of the load", async () => {
+  const server = new Server();
+  const pool = server.pool({ maxWaitMillis: 60_000, createTimeoutMillis: 60_000 });
+  const simulation = new Simulation(pool);
+  simulation.every(200, () => simulation.use('GET /orders', 150));
+  await pass(6000);
+  server.freeze();
+  await pool.clear({ lent: true });
+  await pass(15_000);
+  server.recover();
+
+  const advice = await simulation.finalAdviceAfter(20);
+  expect(pool.stats().recent.peakActive).toBe(10);
+  expect(advice).toMatchObject({ verdict: 'fits', size: 3 });
+});
+
 describe.each(['stop', 'freeze'] as const)('when the server does %s', (fault) => {
   describe.each([
     ['heavy', 40, {}],

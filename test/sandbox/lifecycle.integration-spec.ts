@@ -1,3 +1,5 @@
+import { request } from 'node:http';
+import { text } from 'node:stream/consumers';
 import { expect, it, jest } from '@jest/globals';
 import { Controller, Injectable, Param, Post, UseGuards } from '@nestjs/common';
 import { Transactional } from 'nestjs-pool';
@@ -131,7 +133,7 @@ for (const driver of [postgres, mysql]) {
         expect(pool.internals.stats()).toMatchObject({ numActive: 2, numWaiters: 1 }),
       );
       await sandbox.close();
-      expect(await outcome).toBeInstanceOf(Error);
+      expect(await outcome).toMatchObject(ended);
       expect(await Promise.all(waiting)).toMatchObject([ended, ended]);
       await expect(insert(client, 3)).rejects.toThrow("the test's sandbox was closed");
       await until(async () => expect(await server.isAlive(id)).toBe(false));
@@ -234,6 +236,79 @@ for (const driver of [postgres, mysql]) {
         201, 201, 201,
       ]);
       expect(await ids(orm)).toEqual([1, 3, 5, 101, 103, 105]);
+    });
+
+    it.each([
+      ['fetch', true],
+      ['fetch', false],
+      ['a kept socket', true],
+      ['a new socket', false],
+    ])('refuses a request that a finished test sends by %s (next: %s)', async (client, isNext) => {
+      @Controller()
+      class ItemsController {
+        @Post('items/:id')
+        async add(@Param('id') id: string) {
+          return insert(orm, Number(id)).then(
+            () => 'stored',
+            ({ code }) => code,
+          );
+        }
+      }
+      const db = { factory: driver.factory(url) };
+      const app = await startServer(ADAPTERS[0], { db, controllers: [ItemsController] });
+      const orm = dropInFor(driver, app.db);
+      const post = (id: number) => {
+        const address = `${app.url}/items/${id}`;
+        if (client === 'fetch') return fetch(address, { method: 'POST' }).then((r) => r.text());
+        const options = { method: 'POST', ...(client === 'a new socket' && { agent: false }) };
+        return new Promise((resolve) => request(address, options, (r) => resolve(text(r))).end());
+      };
+      const next = gate();
+
+      const sandbox = await open(app.db);
+      expect(await post(1)).toBe('stored');
+      const late = new Promise((resolve) =>
+        setTimeout(() => resolve(next.opened.then(() => post(2)))),
+      );
+      await pause(5);
+      await sandbox.close();
+      if (isNext) await open(app.db);
+      next.open();
+
+      expect(await late).toBe('SANDBOX_ENDED');
+      if (!isNext) await open(app.db);
+      expect(await post(3)).toBe('stored');
+      expect(await ids(orm)).toEqual([3]);
+    });
+
+    it('refuses the rest of a test whose reply comes after it has ended', async () => {
+      const [arrived, closed] = [gate(), gate()];
+      @Controller()
+      class SlowController {
+        @Post('slow')
+        slow() {
+          arrived.open();
+          return closed.opened;
+        }
+      }
+      const db = { factory: driver.factory(url) };
+      const app = await startServer(ADAPTERS[0], { db, controllers: [SlowController] });
+      const orm = dropInFor(driver, app.db);
+      const test = async () => {
+        await new Promise((resolve) => {
+          const options = { method: 'POST', agent: false };
+          request(`${app.url}/slow`, options, (reply) => reply.resume().on('end', resolve)).end();
+        });
+        await insert(orm, 1);
+      };
+
+      const sandbox = await open(app.db);
+      const outcome = errorOf(test());
+      await arrived.opened;
+      await sandbox.close();
+      closed.open();
+
+      expect(await outcome).toMatchObject(ended);
     });
 
     it('says what is wrong with its arguments', async () => {

@@ -2,6 +2,7 @@ import type { Sample } from './sample.interface.js';
 
 /** A backend that has not answered for this long counts as down. */
 export const SILENT_MILLIS = 3000;
+const PEAK_MILLIS = 60_000;
 
 /** Whether the pool could not get objects, so that its waits and failures say nothing of its size. */
 export function isOutage(sample: Sample, isKeyed: boolean): boolean {
@@ -21,7 +22,14 @@ export function sinceOutage(samples: Sample[], isKeyed: boolean): Sample[] {
   const drained = samples.findIndex(
     ({ at, oldestWaiterMillis }) => at - oldestWaiterMillis > outage.at,
   );
-  return drained < 0 ? [] : samples.slice(drained + 1);
+  if (drained < 0) return [];
+  // A peak is that of the last minute, so the backlog's would pass for the load's.
+  const backlog = samples[drained]!;
+  return samples.slice(drained + 1).map((sample) => {
+    const isStale =
+      sample.at - backlog.at <= PEAK_MILLIS && sample.peakActive <= backlog.peakActive;
+    return isStale ? { ...sample, peakActive: sample.active } : sample;
+  });
 }
 
 /**

@@ -85,7 +85,8 @@ function charts({ history: rows, limits: { maxTotal } }, lateMillis) {
   });
   const waits = chart({
     title: 'Wait',
-    about: 'The age of the oldest waiter, or the mean wait in that second if it is longer.',
+    about:
+      'The age of the oldest waiter, or the mean wait of those served in that second if it is longer.',
     series: [{ name: 'wait', column: 4 }],
     least: 10,
     format: duration,

@@ -1,6 +1,8 @@
 import { AsyncResource, createHook, executionAsyncResource } from 'node:async_hooks';
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
+import type { Socket } from 'node:net';
 import { promiseHooks } from 'node:v8';
+import { OwnRequests } from './own-requests.js';
 
 const REQUEST_START = 'http.server.request.start';
 /** One that a request happens to open, as a cache's client does, goes on to serve other tests. */
@@ -80,35 +82,44 @@ class LateWork {
       init: (promise, parent) => this.note(promise, 'PROMISE', parent),
       settled: (promise) => this.onSettled(promise),
     });
+    const ifOpen = () => (this.opened > this.closed ? this.now : undefined);
+    const ownRequests = new OwnRequests(() => this.origin()?.at ?? ifOpen());
     // The resource is the connection's, which may serve the next test too.
-    const onRequest = () => {
-      const origin = this.opened > this.closed ? { at: this.now } : undefined;
+    const onRequest = (message: unknown) => {
+      const at = ownRequests.senderOf((message as { socket: Socket }).socket) ?? ifOpen();
+      const origin = at === undefined ? undefined : { at };
       this.notes.set(executionAsyncResource(), { origin, birth: undefined });
     };
     subscribe(REQUEST_START, onRequest);
     return () => {
       hook.disable();
       stopPromiseHooks();
+      ownRequests.stop();
       unsubscribe(REQUEST_START, onRequest);
     };
   }
 
   private note(resource: object, type: string, awaited?: object): void {
     const { now: at, closed } = this;
-    const birth = this.opened > closed ? { at, closed } : undefined;
+    const isOpen = this.opened > closed;
+    // A reply that comes between two tests is passed on in a tick of its own.
+    const birth = isOpen ? { at, closed } : type === 'PROMISE' ? undefined : this.birthOfIo();
     const inherited = SOCKETS.has(type) ? undefined : this.origin();
-    const origin = inherited ?? (type === 'Timeout' && birth ? { at } : undefined);
+    const origin = inherited ?? (type === 'Timeout' && isOpen ? { at } : undefined);
     if (origin || birth) this.notes.set(resource, { origin, birth, awaited });
     else this.notes.delete(resource);
   }
 
   private onSettled(promise: object): void {
-    const running = executionAsyncResource();
-    const note = this.notes.get(running);
-    const isIo = note?.birth && !('then' in running);
-    if (isIo || this.origin()) this.settled.set(promise, this.closed);
+    if (this.birthOfIo() || this.origin()) this.settled.set(promise, this.closed);
     const own = this.notes.get(promise);
     if (own) own.awaited = undefined;
+  }
+
+  /** Set while a callback runs for I/O that began in a sandbox. */
+  private birthOfIo(): Note['birth'] {
+    const running = executionAsyncResource();
+    return 'then' in running ? undefined : this.notes.get(running)?.birth;
   }
 
   private origin(): Origin | undefined {

@@ -103,6 +103,7 @@ export class SandboxConnection {
   /** From now on nothing more is sent. */
   stop(makeError = (): Error => endedError(this.poolKey, WAS_CLOSED)): void {
     this.turns.refuse((this.makeRefusal ??= makeError));
+    this.running?.statement.replaceErrors(this.makeRefusal);
   }
 
   /** Call it after `stop()`. */
