@@ -24,7 +24,8 @@ export async function startPgBouncer(target) {
   const login = `user=${username} ${password && `password=${decodeURIComponent(password)}`}`;
   const settings = [
     '[databases]',
-    `app = host=${hostname} port=${port || 5432} dbname=${pathname.slice(1)} ${login}`,
+    // Under its own name, or MikroORM would create the alias as a database.
+    `${pathname.slice(1)} = host=${hostname} port=${port || 5432} ${login}`,
     '[pgbouncer]',
     'listen_addr = 127.0.0.1',
     `listen_port = ${listenPort}`,
@@ -42,7 +43,7 @@ export async function startPgBouncer(target) {
   const env = { PATH: `${process.env.PATH}:/usr/sbin` };
   const child = spawn('pgbouncer', [file], { env, stdio: 'ignore' });
   await once(child, 'spawn');
-  const url = `postgres://app@127.0.0.1:${listenPort}/app`;
+  const url = `postgres://app@127.0.0.1:${listenPort}${pathname}`;
   await until(async () => (await postgres.connect(url)).end());
 
   return {
