@@ -29,7 +29,9 @@ for (const driver of DRIVERS) {
       // On PostgreSQL half of them have parameters, and so go through the statement cache.
       const insert = (db, id: number, millis: number) => {
         const seconds = millis / 1000;
-        if (!isPostgres) return db.query(`${into} VALUES (${id}, SLEEP(${seconds}))`);
+        // Not SLEEP(): a kill that meets its end can stall MariaDB for longer than a cancel may take.
+        const wait = `COALESCE(GET_LOCK('${server.schema}', ${seconds}), 0)`;
+        if (!isPostgres) return db.query(`${into} VALUES (${id}, ${wait})`);
         if (id % 2) return db.query(`${into} SELECT ${id}, 0 FROM pg_sleep(${seconds})`);
         return db.query(`${into} SELECT $1::int, 0 FROM pg_sleep($2::int / 1000.0)`, [id, millis]);
       };
@@ -44,6 +46,7 @@ for (const driver of DRIVERS) {
               isPostgres ? { poolPreparedStatements: true } : {},
             ),
           });
+          if (!isPostgres) await server.admin.query(`DO GET_LOCK('${server.schema}', 0)`);
           const races = fc.sample(race, { seed: SEED, numRuns: RACES, unbiased: true });
           suite.relay.hold = () => sleep(races[suite.relay.cancels % RACES]!.delayMillis);
           const stored: number[] = [];
