@@ -34,6 +34,7 @@ import { parentPort } from 'node:worker_threads';
 
 const functions = new Map();
 const currentCall = new AsyncLocalStorage();
+let lastUncaught = Symbol('none');
 
 async function load() {
   const namespace = await import(${JSON.stringify(moduleUrl.href)}).catch((error) => {
@@ -95,6 +96,9 @@ async function answer(callId, work) {
 process.on('uncaughtException', (error) => {
   if (process.listenerCount('uncaughtException') > 1) return;
   const callId = currentCall.getStore() ?? ${LOAD_CALL_ID};
+  // In a thread, Node 22 emits an exception a second time, with no context.
+  if (callId === ${LOAD_CALL_ID} && error === lastUncaught) return;
+  lastUncaught = error;
   parentPort.postMessage({ callId, uncaught: describe(error) });
 });
 
