@@ -12,7 +12,10 @@ import { until } from '../support/until.js';
 export const DRIVERS = [postgres, mysql];
 export const CANCELLED = { code: 'CALL_CANCELLED' };
 
-/** A statement that takes that long. Unlike a bare SLEEP(), it fails on MySQL when it is killed. */
+/**
+ * A statement that takes that long. Unlike a bare SLEEP(), it fails on MySQL when it is killed.
+ * Cancel one at a time: MariaDB's sleepers share a mutex, which can stall a kill past its limit.
+ */
 export const sleepSql = (driver: Driver, seconds = 25) =>
   driver === postgres
     ? `SELECT 1 AS done FROM pg_sleep(${seconds})`

@@ -225,16 +225,27 @@ for (const driver of DRIVERS) {
 
     it('opens a few sockets for a thousand calls that are cancelled at once', async () => {
       const { pools, pool, orm } = await suite.start({ config: { maxTotal: 12 } });
-      const calls = Array.from({ length: 1000 }, () =>
-        startCancellable(pools, () => orm.query(slow)),
-      );
-      await until(async () => {
-        const asleep: boolean[] = [];
-        for (const { sql } of pool.holders()) asleep.push(await suite.isSleeping(sql.serverId));
-        expect(asleep).toEqual(Array(12).fill(true));
-      }, 20_000);
-      for (const call of calls) call.cancel();
-      for (const call of calls) expect(await call.outcome).toMatchObject(CANCELLED);
+      const lock = await driver.connect(url);
+      try {
+        await lock.query('BEGIN');
+        await server.insert(lock, 1);
+        const calls = Array.from({ length: 1000 }, () =>
+          startCancellable(pools, () => server.insert(orm, 1)),
+        );
+        const waiting = isPostgres
+          ? "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query"
+          : 'SELECT 1 FROM information_schema.PROCESSLIST WHERE INFO';
+        const blocked = `${waiting} LIKE 'INSERT INTO ${server.table}%'`;
+        await until(
+          async () => expect(await driver.rows(server.admin, blocked)).toHaveLength(12),
+          20_000,
+        );
+        for (const call of calls) call.cancel();
+        for (const call of calls) expect(await call.outcome).toMatchObject(CANCELLED);
+      } finally {
+        await lock.end();
+      }
+      expect(await server.ids()).toEqual([]);
       expect(suite.relay.accepted).toBeLessThanOrEqual(12 + (isPostgres ? 24 : 2));
       expect(pool.stats()).toMatchObject({ createdCount: 12, destroyedCount: 0 });
     });
